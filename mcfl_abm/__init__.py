@@ -1,0 +1,37 @@
+"""An agent-based simulator of incentives in federated learning.
+
+The names in `__all__` are the public interface. They load on first use, so that importing the
+package, and with it `mcfl --help`, stays quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "InputError": "errors",
+    "Results": "store.results",
+    "SplittingModel": "models.splitting",
+    "load": "store.results",
+    "run": "api",
+    "shares": "payouts",
+}
+__all__ = ["InputError", "Results", "SplittingModel", "load", "run", "shares"]
+
+if TYPE_CHECKING:
+    from mcfl_abm.api import run
+    from mcfl_abm.errors import InputError
+    from mcfl_abm.models.splitting import SplittingModel
+    from mcfl_abm.payouts import shares
+    from mcfl_abm.store.results import Results, load
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
