@@ -1,0 +1,1 @@
+"""Values, mechanisms and best responses. NumPy and SciPy only: no Mesa, torch or files."""

@@ -1,0 +1,24 @@
+"""What an owner may do, and what each action costs it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcfl_abm.game.types import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Terms:
+    size: int
+    limit: int  # The most identities it can open: never more than its samples.
+    data_cost: float = 0.0
+    identity_cost: float = 0.0
+    identity_fee: float = 0.0
+
+    def cost(self, samples: Ints | int, identities: Ints | int) -> Floats:
+        """Everything the owner pays, fees included."""
+        return np.asarray(
+            self.data_cost * samples
+            + self.identity_cost * np.maximum(identities - 1, 0)
+            + self.identity_fee * identities
+        )

@@ -1,0 +1,159 @@
+"""Exact Shapley values by generating functions; docs/model.md derives the formulas.
+
+Identity k is paid the weighted sum, over the points of some grids, of O_k times the product of
+the other identities' G_j. Identities of one size share a factor.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+
+import numpy as np
+
+from mcfl_abm.game.exponentials import decay
+from mcfl_abm.game.quadrature import (
+    Grid,
+    Numbers,
+    fourier_grids,
+    polynomial_nodes,
+    smooth_grid,
+)
+from mcfl_abm.game.splits import Splits
+from mcfl_abm.game.types import Floats, Ints
+from mcfl_abm.game.value import Value
+
+Factors = Callable[[int], tuple[Numbers, Numbers]]
+"""An identity's size to its G and its O / G, on one grid."""
+
+_FIT_PAYS_ABOVE = 128  # Samples. Smaller games are quicker on the roots of unity.
+_NEVER_ZERO = 1e-100  # G cancels out of O / G * product, but must not be exactly 0.
+_KEPT_FACTORS = 128
+
+
+class ShapleyValue:
+    """Sums one kind of factor over its grids. Subclasses say which factors and which grids."""
+
+    def factors(self, grid: Grid) -> Factors:
+        raise NotImplementedError
+
+    def fourier(self, v: Value, samples: int, identities: int) -> Iterable[Grid]:
+        raise NotImplementedError
+
+    def grids(self, v: Value, samples: int, identities: int) -> Iterable[Grid]:
+        if v.total > _FIT_PAYS_ABOVE and v.fit is not None:
+            return [smooth_grid(v.fit, samples, identities)]
+        return self.fourier(v, samples, identities)
+
+    def __call__(self, sizes: Ints, v: Value) -> Floats:
+        """Return every identity's payout."""
+        distinct, position, counts = np.unique(sizes, return_inverse=True, return_counts=True)
+        samples = int(sizes.sum())
+        payouts = self._payouts(distinct, counts, self.grids(v, samples, len(sizes)))
+        # The payouts must add up to v(n), which checks the quadrature for free.
+        if abs(payouts @ counts - v[samples]) > 5e-10 * (np.abs(payouts) @ counts) + v.rounding:
+            payouts = self._payouts(distinct, counts, self.fourier(v, samples, len(sizes)))
+        return payouts[position]
+
+    def against(self, rivals: Ints, v: Value, size: int, limit: int) -> Callable[[Splits], Floats]:
+        """Return an owner's total payout as a function of its own action."""
+        distinct, counts = np.unique(rivals, return_counts=True)
+
+        def weighted() -> Iterator[tuple[Factors, Numbers]]:
+            for grid in self.grids(v, int(rivals.sum()) + size, len(rivals) + limit):
+                factors = lru_cache(_KEPT_FACTORS)(self.factors(grid))
+                yield factors, _product(grid.weights, factors, distinct, counts)
+
+        def payouts(splits: Splits) -> Floats:
+            return np.asarray(sum(_own_payouts(splits, *block) for block in weighted()))
+
+        return payouts
+
+    def _payouts(self, sizes: Ints, counts: Ints, grids: Iterable[Grid]) -> Floats:
+        payouts = np.zeros(len(sizes))
+        for grid in grids:
+            factors = lru_cache(_KEPT_FACTORS)(self.factors(grid))
+            everyone = _product(grid.weights, factors, sizes, counts)
+            payouts += [_dot(everyone, factors(size)[1]) for size in sizes.tolist()]
+        return payouts
+
+
+class MultiChoice(ShapleyValue):
+    """Qi and Zhu's Definition 4.4: an identity's samples join one by one, with linear weights."""
+
+    def factors(self, grid: Grid) -> Factors:
+        rates = grid.x.rates[:, None]
+        x, stops = np.exp(-rates), -np.expm1(-rates)
+        gap = grid.z.gap(1)
+        step = stops + x * gap  # 1 - xz
+        inverse = 1 / step
+        stopped, running, inverse_squared = stops * inverse, x * gap * inverse, inverse**2
+
+        def of_size(size: int) -> tuple[Numbers, Numbers]:
+            full = decay(size * rates)
+            lost = full * grid.z.gap(size)
+            power = full - lost  # (xz)**size
+            level = stopped + power * running + _NEVER_ZERO
+            own = (lost - np.expm1(-size * rates) - size * power * step) * inverse_squared
+            return level, own / level
+
+        return of_size
+
+    def fourier(self, v: Value, samples: int, identities: int) -> Iterable[Grid]:
+        nodes = polynomial_nodes(samples, identities)
+        # A sum of geometric levels passes this bound with a chance below 1e-16.
+        mean = (identities + 1) * np.exp(-nodes.rates)
+        reach = (mean + 9 * np.sqrt(mean) + 42) / -np.expm1(-nodes.rates)
+        return fourier_grids(v.gains[:samples], nodes, reach)
+
+
+class Classic(ShapleyValue):
+    """Shapley's own value, Definition 4.2: an identity joins with all its samples at once."""
+
+    def factors(self, grid: Grid) -> Factors:
+        x = np.exp(-grid.x.rates[:, None])
+        step = grid.z.gap(1)
+
+        def of_size(size: int) -> tuple[Numbers, Numbers]:
+            gap = grid.z.gap(size)
+            own = np.divide(gap, step, out=np.full_like(gap, size), where=step != 0)
+            level = 1 - x * gap + _NEVER_ZERO
+            return level, own / level
+
+        return of_size
+
+    def fourier(self, v: Value, samples: int, identities: int) -> Iterable[Grid]:
+        nodes = polynomial_nodes(identities, identities)
+        return fourier_grids(v.gains[:samples], nodes, np.full(len(nodes.rates), samples))
+
+
+def _own_payouts(splits: Splits, factors: Factors, rivals: Numbers) -> Floats:
+    @lru_cache(_KEPT_FACTORS)
+    def group(size: int, count: int) -> tuple[Numbers, Numbers]:
+        level, ratio = factors(size)
+        return _power(level, count), count * ratio
+
+    payouts = np.zeros(len(splits))
+    for row, tally in enumerate(np.stack([splits.sizes, splits.counts], 2).tolist()):
+        groups = [group(size, count) for size, count in tally if count]
+        everyone = rivals
+        for levels, _ in groups:
+            everyone = everyone * levels
+        payouts[row] = sum(_dot(everyone, ratios) for _, ratios in groups)
+    return payouts
+
+
+def _product(start: Numbers, factors: Factors, sizes: Ints, counts: Ints) -> Numbers:
+    for size, count in zip(sizes.tolist(), counts.tolist(), strict=True):
+        start = start * _power(factors(size)[0], count)
+    return start
+
+
+def _power(base: Numbers, exponent: int) -> Numbers:
+    """Raise by repeated squaring, which is several times as fast as NumPy's general power."""
+    if exponent == 1:
+        return base
+    half = _power(base, exponent // 2)
+    return half * half * base if exponent % 2 else half * half
+
+
+def _dot(first: Numbers, second: Numbers) -> float:
+    return float(first.ravel().dot(second.ravel()).real)

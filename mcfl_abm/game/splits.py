@@ -1,0 +1,100 @@
+"""Many candidate actions of one owner, held as arrays so that they are valued together."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+import numpy as np
+
+from mcfl_abm.game.types import Action, Ints
+
+MAX_ENUMERATED = 3000  # Every action of an owner of 20 samples: there are 2,714.
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """Row i is an action with counts[i, j] identities of sizes[i, j] samples, largest first."""
+
+    sizes: Ints
+    counts: Ints
+
+    @classmethod
+    def of(cls, actions: Iterable[Action]) -> "Splits":
+        tallies = [sorted(Counter(action).items(), reverse=True) for action in actions]
+        width = max([1, *map(len, tallies)])
+        padded = np.array([tally + [(0, 0)] * (width - len(tally)) for tally in tallies])
+        return cls(padded[..., 0], padded[..., 1])
+
+    @classmethod
+    def joined(cls, batches: Sequence["Splits"]) -> "Splits":
+        width = max(batch.sizes.shape[1] for batch in batches)
+
+        def stacked(arrays: Iterable[Ints]) -> Ints:
+            return np.vstack([np.pad(a, ((0, 0), (0, width - a.shape[1]))) for a in arrays])
+
+        return cls(stacked(b.sizes for b in batches), stacked(b.counts for b in batches))
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def amounts(self) -> Ints:
+        return np.asarray(np.einsum("ij,ij->i", self.sizes, self.counts))
+
+    @property
+    def identities(self) -> Ints:
+        return np.asarray(np.einsum("ij->i", self.counts))
+
+    def action(self, row: int) -> Action:
+        return tuple(np.repeat(self.sizes[row], self.counts[row]).tolist())
+
+
+def even(amounts: Ints, identities: Ints) -> Splits:
+    """Spread each amount as evenly as whole samples allow."""
+    size, larger = np.divmod(amounts, identities)
+    return Splits(np.stack([size + 1, size], 1), np.stack([larger, identities - larger], 1))
+
+
+def lopsided(amounts: Ints, identities: Ints) -> Splits:
+    """One large identity, and a single sample in each of the others."""
+    ones = np.ones_like(amounts)
+    return Splits(
+        np.stack([amounts - identities + 1, ones], 1), np.stack([ones, identities - 1], 1)
+    )
+
+
+def whole(amounts: Ints) -> Splits:
+    """Each amount under one identity; an amount of 0 stays out."""
+    return Splits(amounts[:, None], (amounts[:, None] > 0).astype(np.int64))
+
+
+def can_enumerate(size: int, limit: int) -> bool:
+    return size <= _largest_enumerable(min(limit, 25))
+
+
+@lru_cache(maxsize=256)
+def every_action(size: int, limit: int) -> Splits:
+    """Every partition of every amount up to `size` into at most `limit` identities."""
+    return Splits.of(
+        action for amount in range(size + 1) for action in _partitions(amount, limit, amount)
+    )
+
+
+def _partitions(amount: int, parts: int, largest: int) -> Iterator[Action]:
+    if amount == 0:
+        yield ()
+        return
+    for first in range(-(-amount // parts), min(amount, largest) + 1):
+        for rest in _partitions(amount - first, parts - 1, first):
+            yield (first, *rest)
+
+
+@cache
+def _largest_enumerable(limit: int) -> int:
+    # Partitions into at most k parts are as many as those into parts of at most k.
+    ways = np.ones(MAX_ENUMERATED + 1)
+    for part in range(2, limit + 1):
+        for start in range(part):
+            ways[start::part] = ways[start::part].cumsum()
+    return int(np.searchsorted(ways.cumsum(), MAX_ENUMERATED, side="right")) - 1

@@ -1,0 +1,18 @@
+"""Names for the shapes that pass between the game's modules."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+Action = tuple[int, ...]
+"""Samples per identity, largest first. The empty action stays out."""
+
+Profile = tuple[Action, ...]
+"""One action per owner."""
+
+Certificate = Literal["exact", "theorem", "searched"]
+Status = Literal["equilibrium", "stalled", "cycle", "max_rounds"]

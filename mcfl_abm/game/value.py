@@ -1,0 +1,76 @@
+"""A value function, tabulated once on 0..N, with its gains and its shape."""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from mcfl_abm.errors import InputError
+from mcfl_abm.game.curves import Curve
+from mcfl_abm.game.exponentials import ExponentialSum, fit_exponentials
+from mcfl_abm.game.types import Floats, Ints
+
+MAX_SAMPLES = 50_000_000
+_ROUNDING = 4 * float(np.finfo(np.float64).eps)
+
+
+class Value:
+    """Indexes like its table: `v[n]` is the value of n samples."""
+
+    def __init__(self, table: Floats, gains: Floats | None = None) -> None:
+        if not np.isfinite(table).all():
+            n = int(np.argmin(np.isfinite(table)))
+            raise InputError(
+                f"The value of {n:,} samples is {table[n]}. "
+                f"Give a value function that is finite from 0 to {len(table) - 1:,} samples."
+            )
+        if table[0] != 0:
+            raise InputError(
+                f"v(0) is {table[0]:g}, but no data must be worth 0. Subtract v(0) from the value."
+            )
+        self.table = table
+        self.total = len(table) - 1
+        self.gains = np.diff(table) if gains is None else gains
+        self.rounding = _ROUNDING * float(np.abs(table).max())
+        self._gain_rounding = self.rounding if gains is None else _ROUNDING * np.abs(gains[1:])
+
+    def __getitem__(self, n: int | np.integer | Ints) -> Floats:
+        return np.asarray(self.table[n])
+
+    @cached_property
+    def increasing(self) -> bool:
+        """Whether more data is never worth less."""
+        return bool((self.gains >= -self.rounding).all())
+
+    @cached_property
+    def concave(self) -> bool:
+        return bool((np.diff(self.gains) <= 4 * self._gain_rounding).all())
+
+    @cached_property
+    def strictly_concave(self) -> bool:
+        return bool((np.diff(self.gains) < -4 * self._gain_rounding).all())
+
+    @cached_property
+    def fit(self) -> ExponentialSum | None:
+        """The gains as a sum of exponentials, or None if v is not smooth enough for that."""
+        return fit_exponentials(self.gains, self.rounding)
+
+
+def sample_counts(total: int) -> Floats:
+    """Return 0..total, the points on which a value is tabulated."""
+    if total > MAX_SAMPLES:
+        raise InputError(
+            f"The sizes add up to {total:,} samples, and the limit is {MAX_SAMPLES:,}. "
+            "Count in larger units, such as thousands of samples."
+        )
+    return np.arange(total + 1, dtype=np.float64)
+
+
+@lru_cache(maxsize=4)
+def tabulate(curve: Curve, total: int) -> Value:
+    n = sample_counts(total)
+    with np.errstate(over="ignore", invalid="ignore"):  # Value reports what is not finite.
+        table = curve.at(n)
+        later_gains = curve.gain(n[1:-1])
+    if later_gains is None:
+        return Value(table)
+    return Value(table, np.concatenate([table[1:2], later_gains]))

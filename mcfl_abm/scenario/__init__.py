@@ -1,0 +1,1 @@
+"""Scenario files: their keys, their checks, overrides and the built-in ones."""

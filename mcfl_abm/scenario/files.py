@@ -1,0 +1,99 @@
+"""Find a scenario by name or path, and read it with its overrides."""
+
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from mcfl_abm.errors import InputError, SettingError, shown, suggestion
+from mcfl_abm.scenario.overrides import apply_overrides
+from mcfl_abm.scenario.parse import parse_scenario
+from mcfl_abm.scenario.schema import Scenario
+from mcfl_abm.text import decode
+
+ScenarioSource = str | os.PathLike[str] | Mapping[str, Any]
+
+FRAME = "(DataFrame)"  # Stands in data.source for a table that was passed in memory.
+BUILTIN_DATA = ("digits", FRAME)
+_BUILTIN = files(__package__) / "builtin"
+
+
+def builtin_names() -> list[str]:
+    names = (entry.name for entry in _BUILTIN.iterdir())
+    return sorted(name.removesuffix(".toml") for name in names if name.endswith(".toml"))
+
+
+def builtin_text(name: str) -> str:
+    if name not in (names := builtin_names()):
+        raise InputError(
+            f"There is no built-in scenario {shown(name)}.{suggestion(name, names)} "
+            f"The built-in ones are {', '.join(names)}."
+        )
+    return (_BUILTIN / f"{name}.toml").read_text(encoding="utf-8")
+
+
+def load_scenario(source: ScenarioSource, overrides: Mapping[str, Any] | None = None) -> Scenario:
+    """Read and check a scenario. Paths in overrides are relative to the working folder."""
+    with blamed_on(source, overrides):
+        return resolve(read_scenario(source), overrides or {}, Path())
+
+
+def resolve(raw: Mapping[str, Any], overrides: Mapping[str, Any], folder: Path) -> Scenario:
+    return parse_scenario(_anchored(apply_overrides(raw, overrides), folder))
+
+
+def read_scenario(source: ScenarioSource, folder: Path = Path()) -> dict[str, Any]:
+    """The scenario's keys, not yet checked, with its paths made absolute."""
+    if isinstance(source, Mapping):
+        return _anchored(source, folder)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"The scenario is {shown(source)}. Give a name, a path or a dictionary.")
+    names = builtin_names()
+    if isinstance(source, str) and source in names:
+        return tomllib.loads(builtin_text(source))
+    path = folder / source
+    if not os.path.exists(path):
+        raise InputError(
+            f"{shown(os.fspath(source), 200)} is neither a file nor a built-in scenario."
+            f"{suggestion(str(source), names)} The built-in ones are {', '.join(names)}."
+        )
+    return _anchored(read_toml(path), path.parent)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(decode(path.read_bytes()))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Give a TOML file.") from None
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        is_table = path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".gz")
+        remedy = (
+            "To run on a table, pass it as --data."
+            if is_table
+            else "Mend that place: text needs quotes, and a Windows path single quotes."
+        )
+        raise InputError(f"{path} is not valid TOML: {error}. {remedy}") from None
+
+
+@contextmanager
+def blamed_on(source: object, overrides: Mapping[str, Any] | None = None) -> Iterator[None]:
+    """Put the file's name before an error about one of its keys."""
+    try:
+        yield
+    except SettingError as error:
+        is_file = isinstance(source, str | os.PathLike) and source not in builtin_names()
+        if is_file and str(error).split()[0] not in (overrides or {}):
+            raise InputError(f"{source}: {error}") from None
+        raise
+
+
+def _anchored(raw: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    data = raw.get("data")
+    source = data.get("source") if isinstance(data, Mapping) else None
+    if not isinstance(source, str | os.PathLike) or source in (*BUILTIN_DATA, ""):
+        return dict(raw)
+    absolute = os.path.abspath(folder / os.path.expanduser(source))
+    return apply_overrides(raw, {"data.source": absolute})

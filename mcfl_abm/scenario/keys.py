@@ -1,0 +1,102 @@
+"""Read one table of a scenario into its Struct, with errors that name key, value and remedy."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from os import PathLike, fspath
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+import msgspec
+
+from mcfl_abm.errors import SettingError, shown, suggestion
+
+S = TypeVar("S", bound=msgspec.Struct)
+
+
+@cache
+def key_types(section: type[msgspec.Struct]) -> dict[str, Any]:
+    return get_type_hints(section, include_extras=True)
+
+
+def read_section(
+    section: type[S], prefix: str, given: object, elsewhere: Iterable[str] = (), **read: Any
+) -> S:
+    """Check each given key. `elsewhere` lists dotted keys that a misplaced one may have meant."""
+    types = key_types(section)
+    for name, value in as_table(prefix, given).items():
+        key = f"{prefix}.{name}".lstrip(".")
+        if name not in types:
+            own = [f"{prefix}.{known}".lstrip(".") for known in types]
+            moved = [known for known in elsewhere if known.endswith(f".{name}")]
+            hint = (
+                f" Did you mean {moved[0]!r}?"
+                if moved and not isinstance(value, Mapping)
+                else suggestion(name, types) or suggestion(key, [*own, *elsewhere])
+            )
+            raise SettingError(
+                f"{_printable(key)} is not a known key (its value is {shown(value)}).{hint} "
+                f"The keys here are {', '.join(types)}."
+            )
+        if name not in read:
+            read[name] = read_value(key, value, types[name])
+    return section(**read)
+
+
+def read_value(key: str, value: object, kind: Any) -> Any:
+    value = plain(value)
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError:
+        hint = suggestion(value, _choices(kind)) if isinstance(value, str) else ""
+        raise SettingError(
+            f"{key} is {shown(value)}, but it must be {_allowed(kind)}.{hint}"
+        ) from None
+
+
+def as_table(key: str, given: object) -> Mapping[str, Any]:
+    if not isinstance(given, Mapping):
+        raise SettingError(
+            f"{key} is {shown(given)}, but it must be a table. Set its keys, as {key}.NAME."
+        )
+    return given
+
+
+def require_choice(key: str, name: object, choices: Iterable[str]) -> None:
+    choices = list(choices)
+    if name not in choices:
+        raise SettingError(
+            f"{key} has {shown(name)}, but the choices are {', '.join(choices)}."
+            f"{suggestion(str(name), choices)}"
+        )
+
+
+def plain(value: Any) -> Any:
+    """Turn NumPy values, paths and ranges from the Python API into what TOML would give."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, list | tuple | range):
+        return [plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    return fspath(value) if isinstance(value, PathLike) else value
+
+
+def _printable(key: str) -> str:
+    return key if key.isprintable() else repr(key)
+
+
+def _choices(kind: Any) -> list[str]:
+    if get_origin(kind) is Literal:
+        return [str(choice) for choice in get_args(kind)]
+    return [choice for part in get_args(kind) for choice in _choices(part)]
+
+
+def _allowed(kind: Any) -> str:
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        return str(parts[-1].title)
+    if origin in (Union, UnionType):
+        return " or ".join(_allowed(part) for part in parts if part is not NoneType)
+    if kind is bool:
+        return "true or false"
+    return " or ".join(msgspec.json.encode(choice).decode() for choice in parts)

@@ -1,0 +1,16 @@
+"""Separate random streams from one seed, so that a change to one part leaves the others alone."""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Stream(IntEnum):
+    """Play draws from Mesa's generator, which is seeded with the seed itself."""
+
+    DATA = 1
+    WEIGHTS = 2
+    CURVE = 3
+
+    def rng(self, seed: int, *branch: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(self, *branch)))

@@ -1,0 +1,147 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import oracles
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mcfl_abm as mcfl
+from mcfl_abm.game import curves
+from mcfl_abm.game.mechanisms import MECHANISMS
+from mcfl_abm.game.value import Value, tabulate
+
+GOLDEN = json.loads(Path(__file__).with_name("golden_shares.json").read_text())
+HOSPITALS = [12413, 3954, 3363, 2259, 819, 439]
+SMOOTH = [
+    curves.Power(0.1),
+    curves.Power(0.5),
+    curves.Power(1.0),
+    curves.Power(1.5),
+    curves.Log(),
+    curves.Guarantee(),
+    curves.Saturating(300, 20, 1.3),
+]
+small_sizes = st.lists(st.integers(1, 4), min_size=1, max_size=4)
+seeds = st.integers(0, 10**6)
+
+
+def rough_table(total, seed):
+    return np.concatenate([[0], np.random.default_rng(seed).normal(0.5, 1, total).cumsum()])
+
+
+@pytest.mark.parametrize("case", GOLDEN, ids=lambda case: f"{sum(case['sizes'])}-{case['value']}")
+def test_golden_payouts(case):
+    for mechanism, expected in case["shares"].items():
+        found = mcfl.shares(case["sizes"], case["value"], mechanism)
+        np.testing.assert_allclose(found, expected, rtol=1e-9, err_msg=mechanism)
+
+
+@pytest.mark.parametrize("mechanism", oracles.MECHANISMS)
+@given(sizes=small_sizes, seed=seeds)
+def test_any_table_matches_the_definition(mechanism, sizes, seed):
+    table = rough_table(sum(sizes), seed)
+    expected = oracles.MECHANISMS[mechanism](sizes, table)
+    np.testing.assert_allclose(mcfl.shares(sizes, table, mechanism), expected, 1e-9, 1e-11)
+
+
+@pytest.mark.parametrize("mechanism", ["shapley", "classic-shapley"])
+@pytest.mark.parametrize("kind", ["smooth", "rough"])
+def test_larger_games_match_the_definition(mechanism, kind):
+    sizes = [230, 9, 2]  # Enough for the exponential fit, and for shortened transforms.
+    table = np.sqrt(np.arange(242.0)) if kind == "smooth" else rough_table(241, 0)
+    assert (Value(table).fit is not None) == (kind == "smooth")
+    expected = oracles.MECHANISMS[mechanism](sizes, table)
+    np.testing.assert_allclose(mcfl.shares(sizes, table, mechanism), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("curve", SMOOTH, ids=repr)
+@pytest.mark.parametrize("mechanism", ["shapley", "classic-shapley"])
+def test_the_fit_and_the_fourier_method_agree(curve, mechanism):
+    sizes = np.array([1200, 700, 40, 40, 3, *[1] * 60])
+    fitted = tabulate(curve, sizes.sum())
+    unfitted = Value(fitted.table, fitted.gains)
+    unfitted.fit = None
+    assert fitted.fit is not None
+    share = MECHANISMS[mechanism]
+    np.testing.assert_allclose(share(sizes, fitted), share(sizes, unfitted), rtol=1e-9)
+
+
+def test_one_odd_gain_is_enough_to_refuse_the_fit():
+    table = np.sqrt(np.arange(20_001.0))
+    table[12_346:] += 1e-8
+    assert Value(table).fit is None
+
+
+def test_a_kinked_value_at_real_sizes_is_paid_out_exactly():
+    paid = mcfl.shares(HOSPITALS, lambda n: np.minimum(n, 9000))
+    assert paid.sum() == pytest.approx(9000, rel=1e-9)
+
+
+def test_linear_value_pays_each_sample_alike_at_a_million_samples():
+    sizes = [600_000, 399_999, 1]
+    np.testing.assert_allclose(mcfl.shares(sizes, lambda n: 2 * n), np.multiply(2, sizes), 1e-9)
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+def test_two_thousand_players_do_not_overflow(mechanism):
+    expected = np.sqrt(2000) - np.sqrt(1999) if mechanism == "marginal" else 2000**-0.5
+    np.testing.assert_allclose(mcfl.shares([1] * 2000, np.sqrt, mechanism), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+@given(sizes=st.lists(st.integers(1, 300), min_size=1, max_size=6))
+def test_listing_order_does_not_change_a_share(mechanism, sizes):
+    forward, backward = (mcfl.shares(s, "log", mechanism) for s in (sizes, sizes[::-1]))
+    np.testing.assert_allclose(forward, backward[::-1], rtol=1e-9)
+
+
+@pytest.mark.parametrize("curve", SMOOTH, ids=repr)
+def test_closed_form_gains_are_the_tables_differences(curve):
+    v = tabulate(curve, 50)
+    np.testing.assert_allclose(v.gains, np.diff(v.table), rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("curve", "shape"),
+    [
+        (curves.Power(0.5), (True, True, True)),
+        (curves.Power(1.0), (True, True, False)),
+        (curves.Power(1.5), (True, False, False)),
+        (curves.Table(((12, 12),)), (True, True, False)),
+        (curves.Table(((3, 1), (9, 0.5))), (False, False, False)),
+        (curves.Guarantee(v_star=2.49), (True, True, True)),  # The bound is 2.483.
+        (curves.Guarantee(v_star=2.48), (True, False, False)),
+    ],
+)
+def test_shape_is_read_off_the_table(curve, shape):
+    v = tabulate(curve, 5000)
+    assert (v.increasing, v.concave, v.strictly_concave) == shape
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (([3, 0],), "whole numbers"),
+        (([1.5],), "whole numbers"),
+        (([[1], [2, 3]],), "whole numbers"),
+        (("3,5",), "whole numbers"),
+        (([4 * 10**7] * 2,), "limit"),
+        (([3], lambda n: n + 1), r"v\(0\) is 1"),
+        (([3], np.log), "finite"),
+        (([3], [0, 1, 2]), "at least 4"),
+        (([3], float), "array"),
+        (([3], "power:exponent=-1"), "above 0"),
+        (([3], "power:exponent"), "Write it like"),
+        (([3], "measured"), "needs data"),
+        (([3], np.sqrt, "shaply"), "Did you mean 'shapley'"),
+    ],
+)
+def test_bad_input_is_a_value_error_with_a_remedy(arguments, words):
+    with pytest.raises(ValueError, match=words):
+        mcfl.shares(*arguments)
+
+
+def test_nobody_is_paid_nothing():
+    assert mcfl.shares([]).shape == (0,)

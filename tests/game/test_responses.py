@@ -1,0 +1,131 @@
+import numpy as np
+import oracles
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import mcfl_abm as mcfl
+from mcfl_abm.game import curves, situation, splits
+from mcfl_abm.game.costs import Terms
+from mcfl_abm.game.mechanisms import MECHANISMS
+from mcfl_abm.game.splitting import SplittingGame
+from mcfl_abm.game.value import tabulate
+
+CURVES = [
+    curves.Power(0.5),
+    curves.Power(1.0),
+    curves.Power(1.5),
+    curves.Log(),
+    curves.Table(((4, 4),)),
+    curves.Table(((2, 0.2), (5, 3), (7, 2))),
+]
+costs = st.sampled_from([0.0, 0.0, 0.03, 0.21])
+
+
+def facing(mechanism, curve, terms, rivals, current=None):
+    v = tabulate(curve, terms.size + sum(rivals))
+    game = SplittingGame(MECHANISMS[mechanism], v, [terms, *(Terms(r, 1) for r in rivals)])
+    own = (terms.size,) if current is None else current
+    return game.situation(0, (own, *((r,) for r in rivals))), v.table
+
+
+def enumerated(shares, table, terms, rivals):
+    prices = terms.data_cost, terms.identity_cost, terms.identity_fee
+    return {
+        action: oracles.utility(shares, action, rivals, table, *prices)
+        for action in oracles.actions(terms.size, terms.limit)
+    }
+
+
+@pytest.mark.parametrize("mechanism", oracles.MECHANISMS)
+@settings(max_examples=25)
+@given(
+    size=st.integers(1, 4),
+    cap=st.integers(1, 4),
+    rivals=st.lists(st.integers(1, 3), max_size=2),
+    curve=st.sampled_from(CURVES),
+    prices=st.tuples(costs, costs, costs),
+    pick=st.integers(0, 100),
+)
+def test_best_response_matches_literal_enumeration(
+    mechanism, size, cap, rivals, curve, prices, pick
+):
+    terms = Terms(size, min(size, cap), *prices)
+    actions = oracles.actions(size, terms.limit)
+    current = actions[pick % len(actions)]
+    seen, table = facing(mechanism, curve, terms, rivals, current)
+    utilities = enumerated(oracles.MECHANISMS[mechanism], table, terms, rivals)
+
+    best = seen.best()
+    assert best.certificate == "exact"
+    assert best.action == oracles.best_response(utilities, current)
+    assert best.regret == pytest.approx(max(utilities.values()) - utilities[current], abs=1e-9)
+
+
+@pytest.mark.parametrize("mechanism", ["shapley", "marginal", "equal", "proportional"])
+@pytest.mark.parametrize("curve", CURVES[:5], ids=repr)
+@pytest.mark.parametrize("prices", [(0, 0, 0), (0.07, 0, 0), (0, 0.02, 0.01), (0, 0, 5)])
+def test_theorems_and_search_agree_with_enumeration(monkeypatch, mechanism, curve, prices):
+    terms = Terms(12, 12, *prices)
+    exact = facing(mechanism, curve, terms, [5, 2])[0].best()
+    monkeypatch.setattr(situation, "can_enumerate", lambda *_: False)
+    shortcut = facing(mechanism, curve, terms, [5, 2])[0].best()
+    assert (exact.certificate, shortcut.certificate != "exact") == ("exact", True)
+    assert shortcut.action == exact.action
+
+
+@pytest.mark.parametrize(
+    ("mechanism", "curve", "terms", "certificate"),
+    [
+        ("shapley", curves.Power(), Terms(20, 20), "exact"),
+        ("shapley", curves.Power(), Terms(200, 200), "theorem"),
+        ("shapley", curves.Power(), Terms(200, 10), "searched"),
+        ("shapley", curves.Power(), Terms(200, 200, identity_cost=1e-4), "searched"),
+        ("shapley", curves.Power(1.0), Terms(200, 200), "searched"),
+        ("marginal", curves.Power(), Terms(200, 10, data_cost=0.03), "theorem"),
+        ("marginal", curves.Power(1.5), Terms(200, 10), "searched"),
+        ("proportional", curves.Power(1.5), Terms(200, 10), "theorem"),
+        ("equal", curves.Power(), Terms(200, 10), "theorem"),
+        ("equal", CURVES[-1], Terms(200, 10), "searched"),
+    ],
+)
+def test_a_theorem_is_cited_only_within_its_premises(mechanism, curve, terms, certificate):
+    assert facing(mechanism, curve, terms, [30, 7])[0].best().certificate == certificate
+
+
+@pytest.mark.parametrize("mechanism", ["shapley", "classic-shapley"])
+@pytest.mark.parametrize("seed", range(4))
+def test_search_finds_what_a_scan_of_every_amount_and_count_finds(mechanism, seed):
+    rng = np.random.default_rng(seed)
+    terms = Terms(400, 6, rng.uniform(0.02, 0.06), rng.choice([0, 0.15]))
+    seen, _ = facing(mechanism, curves.Power(), terms, rng.integers(20, 200, 3).tolist())
+    amounts, counts = np.array([(a, k) for k in range(1, 7) for a in range(k, 401)]).T
+    everything = splits.even(amounts, counts)
+    assert seen.best().action == everything.action(seen.options.utilities(everything).argmax())
+
+
+def test_search_finds_an_inner_identity_count_without_a_cap():
+    terms = Terms(900, 900, identity_cost=0.002)
+    seen, _ = facing("shapley", curves.Power(), terms, [300, 100])
+    counts = np.arange(1, 901)
+    scan = seen.options.utilities(splits.even(np.full(900, 900), counts))
+    assert 16 < len(seen.best().action) == counts[scan.argmax()] < 900
+
+
+def test_an_uneven_split_can_beat_the_even_one():
+    seen, _ = facing("classic-shapley", curves.Table(((12, 12),)), Terms(12, 2), [2])
+    np.testing.assert_allclose(seen.utility([(11, 1), (6, 6)]), [65 / 6, 32 / 3])
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+@given(action=st.lists(st.integers(1, 200), min_size=1, max_size=5))
+def test_an_owner_foresees_what_the_platform_pays(mechanism, action):
+    seen, table = facing(mechanism, curves.Log(), Terms(1000, 5), [150, 8])
+    paid = mcfl.shares([*action, 150, 8], table, mechanism)[: len(action)].sum()
+    assert seen.utility([tuple(action)])[0] == pytest.approx(paid, rel=1e-9)
+
+
+@pytest.mark.parametrize(("size", "limit"), [(9, 9), (14, 3), (30, 1)])
+def test_enumeration_lists_each_action_once(size, limit):
+    every = splits.every_action(size, limit)
+    assert sorted(map(every.action, range(len(every)))) == oracles.actions(size, limit)
