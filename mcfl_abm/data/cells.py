@@ -1,0 +1,75 @@
+"""Read text as numbers and dates, in the spellings that people and spreadsheets use."""
+
+import re
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from mcfl_abm.game.types import Floats
+
+Mark = Literal[".", ","]
+
+GAPS = frozenset({"", "?", "na", "n/a", "#n/a", "n.a.", "nan", "nat", "null", "<na>"})
+# Among words these may be real answers, so they are gaps only among numbers and dates.
+NUMBER_GAPS = GAPS | {
+    *(".", "..", "...", "-", "--", "---", "\u2013", "\u2014", "none", "nil", "missing", "unknown"),
+    *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#nv", "\\n", "n/d", "n.d."),
+}
+
+_UNIT = r"[$\x{20ac}\x{a3}\x{a5}%]|\b(?:usd|eur|gbp|chf)\b"
+_TIME = r"(?:[ t]\d{1,2}:\d\d.*)?"
+_YEAR_FIRST = rf"\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}{_TIME}|\d{{4}}-\d\d"
+_YEAR_LAST = rf"\d{{1,2}}[-/.]\d{{1,2}}[-/.](?:\d{{4}}|\d\d){_TIME}"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH_NAMED = rf"(?:\d{{1,2}}[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}}){_TIME}"
+
+
+def read_numbers(words: "pd.Series[str]", mark: Mark) -> Floats:
+    """Read lower-case words with this decimal mark. What is not a number becomes NaN."""
+    if mark == "." and (plain := words.str.fullmatch(r"-?\d+(?:\.\d+)?")).all():
+        return _floats(words, plain)
+    group = "," if mark == "." else "."
+    text = (
+        words.str.replace(_UNIT, "", regex=True)
+        .str.replace("\u2212", "-")
+        .str.strip()
+        .str.replace(r"^\((.*)\)$", r"-\1", regex=True)  # An accountant's minus.
+        .str.replace(r"^([\d.,]+)-$", r"-\1", regex=True)
+    )
+    separator, point = rf"[{group} '\x{{2019}}]", re.escape(mark)
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{separator}\d{{2,3}})*{separator}\d{{3}})"
+    valid = text.str.fullmatch(rf"[+-]?(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[+-]?\d+)?")
+    bare = text.str.replace(rf"{separator}|^\+", "", regex=True).str.replace(mark, ".")
+    return _floats(bare, valid)
+
+
+def _floats(words: "pd.Series[str]", valid: "pd.Series[bool]") -> Floats:
+    numbers = words.where(valid, "nan").astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def looks_like_date(words: "pd.Series[str]") -> "pd.Series[bool]":
+    return words.str.fullmatch(f"(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_MONTH_NAMED})")
+
+
+def possible_date_orders(words: "pd.Series[str]") -> list[bool]:
+    """Whether the day can come first, and whether the month can: True, False or both."""
+    parts = words[words.str.fullmatch(_YEAR_LAST)].astype(object).str.extract(r"(\d+)\D(\d+)")
+    first, second = (parts[column].astype(int) for column in parts)
+    if (first == second).all():
+        return [False]
+    return [day_first for day_first, month in ((True, second), (False, first)) if month.max() <= 12]
+
+
+def read_dates(words: "pd.Series[str]", day_first: bool) -> Floats:
+    """Days since 1970. What is not a date becomes NaN."""
+    text = words.str.upper()
+    if day_first:
+        text = text.str.replace(r"^(\d{1,2})([-/.])(\d{1,2})([-/.])", r"\3\2\1\4", regex=True)
+    return days(pd.to_datetime(text.astype(object), format="mixed", errors="coerce", utc=True))
+
+
+def days(moments: "pd.Series[pd.Timestamp]") -> Floats:
+    elapsed = pd.to_datetime(moments, utc=True) - pd.Timestamp(0, tz="UTC")
+    return np.asarray((elapsed / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan))

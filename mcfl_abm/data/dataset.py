@@ -1,0 +1,88 @@
+"""Arrays to train on: encoded and scaled by the training rows alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcfl_abm.data.columns import Column
+from mcfl_abm.data.partition import divide
+from mcfl_abm.data.records import Records
+from mcfl_abm.errors import InputError
+from mcfl_abm.game.types import Floats, Ints
+from mcfl_abm.scenario.schema import Data
+from mcfl_abm.scenario.streams import Stream
+
+MAX_LEVELS = 100  # Rarer categories are encoded as none of the others.
+MAX_CELLS = 500_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Row numbers are the source's. A numeric target is standardised."""
+
+    features: NDArray[np.float32]
+    targets: Floats
+    classes: int  # 0 for regression.
+    owner_names: tuple[str, ...]
+    owner_rows: tuple[Ints, ...]
+    test_rows: Ints
+
+    @property
+    def train_rows(self) -> Ints:
+        return np.concatenate(self.owner_rows)
+
+
+def build_dataset(
+    records: Records, options: Data, sizes: tuple[int, ...] | None, seed: int
+) -> Dataset:
+    owned, test = divide(records, options, sizes, Stream.DATA.rng(seed))
+    train = np.concatenate(owned)
+    return Dataset(
+        features=_encode(records, train),
+        targets=records.targets if records.classes else _standardised(records.targets, train),
+        classes=len(records.classes),
+        owner_names=records.owner_names or numbered_owners(len(owned)),
+        owner_rows=tuple(owned),
+        test_rows=test,
+    )
+
+
+def numbered_owners(count: int) -> tuple[str, ...]:
+    return tuple(f"owner {number}" for number in range(1, count + 1))
+
+
+def _encode(records: Records, train: Ints) -> NDArray[np.float32]:
+    used = [column for column in records.columns if column.kind != "ignored"]
+    levels = {c: _common_levels(c, train) for c in used if c.kind == "category"}
+    rows, width = len(records.targets), sum(len(levels[c]) if c in levels else 1 for c in used)
+    if rows * width > MAX_CELLS:
+        raise InputError(
+            f"{records.name} has {rows:,} rows of {width:,} encoded features, and the limit is "
+            f"{MAX_CELLS:,} cells. Use fewer rows, or put wide categories in data.ignore."
+        )
+    features = np.empty((rows, width), dtype=np.float32)
+    start = 0
+    for column in used:
+        if column in levels:
+            block = np.nan_to_num(column.values, nan=-1)[:, None] == levels[column]
+        else:
+            block = _standardised(column.values, train)[:, None]
+        features[:, start : start + block.shape[1]] = block
+        start += block.shape[1]
+    return features
+
+
+def _common_levels(column: Column, train: Ints) -> Floats:
+    """The commonest levels in training. A gap is a level of its own, -1."""
+    levels, counts = np.unique(np.nan_to_num(column.values[train], nan=-1), return_counts=True)
+    return np.sort(levels[np.argsort(-counts, kind="stable")[:MAX_LEVELS]])
+
+
+def _standardised(values: Floats, train: Ints) -> Floats:
+    """Mean 0 and deviation 1 on the training rows. A gap takes the mean."""
+    known = values[train][~np.isnan(values[train])]
+    if len(known) == 0 or known.min() == known.max():
+        return np.zeros(len(values))
+    unit = np.abs(known).max()  # Keeps the squares of huge values finite.
+    return np.nan_to_num((values / unit - (known / unit).mean()) / (known / unit).std())

@@ -1,0 +1,46 @@
+"""How a source was read, for `mcfl inspect` and the manifest."""
+
+from typing import Any
+
+import numpy as np
+
+from mcfl_abm.data.columns import Column
+from mcfl_abm.data.dataset import MAX_LEVELS
+from mcfl_abm.data.records import Records
+
+
+def describe(records: Records) -> dict[str, Any]:
+    sizes = [] if records.owner_of is None else np.bincount(records.owner_of).tolist()
+    return {
+        "source": records.name,
+        "sha256": records.digest,
+        "rows": len(records.targets),
+        "rows_without_target": records.rows_without_target,
+        "owners": dict(zip(records.owner_names, sizes, strict=True)),
+        "task": records.task,
+        "classes": list(records.classes),
+        "columns": {column.name: _describe_column(column) for column in records.columns},
+        "warnings": list(records.warnings),
+    }
+
+
+def _describe_column(column: Column) -> dict[str, Any]:
+    known = column.values[~np.isnan(column.values)]
+    missing = len(column.values) - len(known)
+    if column.kind == "ignored":
+        treatment = f"left out: {column.remark}"
+    elif column.kind == "category":
+        kept = f"the {MAX_LEVELS} commonest of " * (len(column.levels) > MAX_LEVELS)
+        treatment = f"one-hot, {kept}{len(column.levels)} levels" + "; gaps are a level" * (
+            missing > 0
+        )
+    else:
+        treatment = "counted in days, " * (column.kind == "date") + "standardised"
+        treatment += "; gaps take the training mean" * (missing > 0)
+    has_mean = column.kind == "number" and len(known) > 0
+    return {
+        "kind": column.kind,
+        "missing": missing,
+        "mean": float((known / len(known)).sum()) if has_mean else None,
+        "treatment": treatment,
+    }

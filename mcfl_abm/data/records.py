@@ -1,0 +1,28 @@
+"""Labelled samples as a source holds them, before any seed divides them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from mcfl_abm.data.columns import Column
+from mcfl_abm.game.types import Floats, Ints
+
+Task = Literal["binary", "multiclass", "regression"]
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    name: str
+    digest: str  # SHA-256 of what was read.
+    columns: tuple[Column, ...]
+    targets: Floats  # Numbers, or positions in `classes`.
+    classes: tuple[str, ...]  # Empty for regression.
+    owner_names: tuple[str, ...] = ()
+    owner_of: Ints | None = None  # None where the rows are still to be partitioned.
+    rows_without_target: int = 0
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def task(self) -> Task:
+        if not self.classes:
+            return "regression"
+        return "binary" if len(self.classes) == 2 else "multiclass"

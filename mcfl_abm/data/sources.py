@@ -1,0 +1,102 @@
+"""Read whatever `data.source` names."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+from msgspec.structs import replace
+
+from mcfl_abm.data.columns import Column
+from mcfl_abm.data.records import Records
+from mcfl_abm.data.sheets import Sheet, folded, open_sheet, read_bytes, sheet_of_frame
+from mcfl_abm.data.tables import read_targets, records_of_sheet
+from mcfl_abm.errors import InputError, SettingError, shown
+from mcfl_abm.scenario.schema import Data
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".xlsx", ".xls", ".ods", ".parquet", ".gz")
+_FILE_COLUMN = "(file)"
+
+
+def read_source(options: Data) -> Records:
+    if options.source == "digits":
+        return _digits(options)
+    path = Path(options.source)
+    if not os.path.exists(path):
+        raise InputError(f'{path} does not exist. Give a table\'s path, or "digits".')
+    _require_target(options)
+    if path.is_dir():
+        return _read_folder(path, options)
+    content = read_bytes(path)
+    digest = hashlib.sha256(content).hexdigest()
+    return records_of_sheet(open_sheet(path.name, content, options), options, digest)
+
+
+def read_frame(frame: pd.DataFrame, options: Data) -> Records:
+    _require_target(options)
+    sheet = sheet_of_frame("The DataFrame", frame)
+    hashes = pd.util.hash_pandas_object(sheet.cells.astype(str), index=False).to_numpy()
+    digest = hashlib.sha256(hashes.tobytes() + str(list(sheet.cells)).encode()).hexdigest()
+    return records_of_sheet(sheet, options, digest)
+
+
+def _require_target(options: Data) -> None:
+    if options.target is None:
+        raise SettingError("data.target is not set. Name the column to predict, as with --target.")
+
+
+def _digits(options: Data) -> Records:
+    from sklearn.datasets import load_digits
+
+    for key in ("owner", "target"):
+        if (name := getattr(options, key)) is not None:
+            raise SettingError(
+                f"data.{key} is {shown(name)}, but the built-in digits have no columns to name. "
+                "Give a file as well, as with --data."
+            )
+    pixels, labels = load_digits(return_X_y=True)
+    targets, classes = read_targets("digits", Column("digit", "number", labels * 1.0), options.task)
+    return Records(
+        name="digits",
+        digest=hashlib.sha256(pixels.tobytes() + labels.astype("<i8").tobytes()).hexdigest(),
+        columns=tuple(Column(f"pixel {i}", "number", pixel) for i, pixel in enumerate(pixels.T)),
+        targets=targets,
+        classes=classes,
+    )
+
+
+def _read_folder(folder: Path, options: Data) -> Records:
+    """One table per owner, named after its file unless data.owner names a column."""
+    paths = sorted(
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in _TABLE_SUFFIXES and not path.name.startswith((".", "~$"))
+    )
+    if not paths:
+        raise InputError(f"{folder} holds no tables. Put one CSV or xlsx file per owner in it.")
+    digest, sheets = hashlib.sha256(), []
+    for path in paths:
+        content = read_bytes(path)
+        digest.update(os.fsencode(path.name) + hashlib.sha256(content).digest())
+        sheets.append(open_sheet(path.name, content, options))
+    stacked = _stacked(folder.name, sheets, name_owners=options.owner is None)
+    options = replace(options, owner=options.owner or _FILE_COLUMN)
+    return records_of_sheet(stacked, options, digest.hexdigest())
+
+
+def _stacked(name: str, sheets: Sequence[Sheet], name_owners: bool) -> Sheet:
+    headers = {folded(header): header for header in sheets[0].cells.columns}
+    frames = []
+    for sheet in sheets:
+        own = [folded(header) for header in sheet.cells.columns]
+        if odd := sorted(set(own) ^ set(headers)):
+            raise InputError(
+                f"{sheets[0].name} and {sheet.name} differ in the column {shown(odd[0])}. "
+                "Give every owner's file the same columns."
+            )
+        frame = sheet.cells.set_axis([headers[key] for key in own], axis=1)
+        if name_owners:
+            frame = frame.assign(**{_FILE_COLUMN: Path(sheet.name.removesuffix(".gz")).stem})
+        frames.append(frame.set_axis([f"{line} of {sheet.name}" for line in frame.index]))
+    return Sheet(name, pd.concat(frames), all(sheet.writes_points for sheet in sheets))

@@ -1,0 +1,102 @@
+"""From a sheet to records: the target, the owners and the features."""
+
+import numpy as np
+
+from mcfl_abm.data.columns import Column, ColumnReader, Words
+from mcfl_abm.data.records import Records
+from mcfl_abm.data.sheets import Sheet
+from mcfl_abm.errors import InputError, counted, shown
+from mcfl_abm.game.types import Floats, Ints
+from mcfl_abm.scenario.schema import MAX_OWNERS, Data
+
+MAX_CLASSES = 200
+NO_OWNER = "(no owner)"
+_WHOLE_NUMBER_CLASSES = 20  # A target with more whole values than this is a quantity.
+
+
+def records_of_sheet(sheet: Sheet, options: Data, digest: str) -> Records:
+    assert options.target is not None
+    target_name = sheet.column(options.target, "data.target")
+    owner_name = sheet.column(options.owner, "data.owner") if options.owner else None
+    if owner_name == target_name:
+        raise InputError(
+            f"{shown(target_name)} is both the owner and the target. Name two columns."
+        )
+
+    reader = ColumnReader(sheet, options)
+    target = reader.read(target_name)
+    has_target = ~np.isnan(target.values)
+    targets, classes = read_targets(sheet.name, target.rows(has_target), options.task)
+    others = [name for name in sheet.cells.columns if name not in (target_name, owner_name)]
+    columns = tuple(reader.feature(name).rows(has_target) for name in others)
+    if all(column.kind == "ignored" for column in columns):
+        raise InputError(
+            f"{sheet.name} has no column to learn from. Add features beside the owner and the "
+            "target, or name ones that were left out in data.numbers or data.categories."
+        )
+
+    warnings = [f"Column {shown(c.name)} is left out: {c.remark}." for c in columns if c.remark]
+    owner_of, names, lost = None, [], []
+    if owner_name is not None:
+        everyone, all_names = _read_owners(sheet, owner_name, warnings)
+        kept, owner_of = np.unique(everyone[has_target], return_inverse=True)
+        names = [all_names[owner] for owner in kept]
+        lost = [shown(name) for name in sorted(set(all_names) - set(names))]
+    if unlabelled := int((~has_target).sum()):
+        warnings.append(
+            f"Left out for having no target: {counted(unlabelled, 'row')}"
+            + (f", with all those of {', '.join(lost)}." if lost else ".")
+        )
+    return Records(
+        name=sheet.name,
+        digest=digest,
+        columns=columns,
+        targets=targets,
+        classes=classes,
+        owner_names=tuple(names),
+        owner_of=owner_of,
+        rows_without_target=unlabelled,
+        warnings=tuple(warnings),
+    )
+
+
+def read_targets(source: str, column: Column, task: str) -> tuple[Floats, tuple[str, ...]]:
+    """Return numbers and no classes, or positions and the classes' names."""
+    distinct, positions = np.unique(column.values, return_inverse=True)
+    place = f"{source}: the target {shown(column.name)}"
+    if len(distinct) < 2:
+        problem = "is constant" if len(distinct) else "is empty"
+        raise InputError(f"{place} {problem}, so there is nothing to learn. Choose another.")
+    if column.kind == "category":
+        if task == "regression":
+            raise InputError(f"{place} holds text, so data.task cannot be regression. Use auto.")
+        classes = tuple(column.levels[int(level)] for level in distinct)
+    else:
+        is_whole = (distinct == distinct.round()).all()
+        is_few = len(distinct) == 2 or (is_whole and len(distinct) <= _WHOLE_NUMBER_CLASSES)
+        if task == "regression" or (task == "auto" and not is_few):
+            return column.values, ()
+        classes = tuple(f"{number:g}" for number in distinct)
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"{place} has {len(classes):,} classes, and the limit is {MAX_CLASSES}. "
+            "Merge rare classes, or choose another target."
+        )
+    return positions.astype(np.float64), classes
+
+
+def _read_owners(sheet: Sheet, column: str, warnings: list[str]) -> tuple[Ints, list[str]]:
+    """Owners' names stay text: 01 is not 1, and NA is a name."""
+    owner_of, spellings = Words.of(sheet.cells[column]).merged()
+    if len(spellings) > MAX_OWNERS:
+        raise InputError(
+            f"{sheet.name}: column {shown(column)} has {len(spellings):,} owners, and the limit "
+            f"is {MAX_OWNERS:,}. Choose a column that names who holds each row."
+        )
+    for owner, (name, *others) in enumerate(spellings):
+        if others:
+            warnings.append(f"Owner {shown(name)} is merged with {', '.join(map(shown, others))}.")
+        if not name:
+            rows = counted(int((owner_of == owner).sum()), "row")
+            warnings.append(f"Column {shown(column)} is empty in {rows}, kept as {NO_OWNER}.")
+    return owner_of, [group[0] or NO_OWNER for group in spellings]

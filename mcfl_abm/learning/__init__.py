@@ -1,0 +1,1 @@
+"""Networks, the batched trainer and its measurements. The only importer of torch."""

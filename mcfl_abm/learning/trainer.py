@@ -1,0 +1,124 @@
+"""Train a coalition, and measure how many synchronisations it needs."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from cachetools import LRUCache
+from torch import Tensor
+
+from mcfl_abm.game.syncs import evenly_spaced
+from mcfl_abm.game.types import Ints
+from mcfl_abm.learning.batched import Clients
+from mcfl_abm.learning.federation import Federation
+from mcfl_abm.learning.problem import Problem, Sample
+
+_DIVERGED = 1e4  # Times the starting loss.
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    step: int
+    train_loss: float
+    test_loss: float
+    test_score: float
+
+
+@dataclass(frozen=True)
+class History:
+    """A diverged run keeps the checkpoints before it diverged, and has no final one."""
+
+    checkpoints: tuple[Checkpoint, ...]
+    diverged: bool
+
+    @property
+    def final(self) -> Checkpoint | None:
+        return None if self.diverged else self.checkpoints[-1]
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The final training loss with 1, 2, ... synchronisations; None where it diverged."""
+
+    losses: tuple[float | None, ...]
+    target: float | None  # None if centralised descent itself diverged.
+    least: int | None
+
+
+class Trainer:
+    """Remembers its results, so that equal coalitions train once."""
+
+    def __init__(self, problem: Problem, test_rows: Ints) -> None:
+        self.problem = problem
+        self.test = problem.sample(test_rows)
+        self._scans: LRUCache[bytes, Scan] = LRUCache(256)
+        self._histories: LRUCache[tuple[bytes, tuple[int, ...]], History] = LRUCache(256)
+
+    @property
+    def model_bytes(self) -> int:
+        return self.problem.start.nbytes
+
+    def train(self, clients: Clients, sync_steps: Sequence[int]) -> History:
+        key = _fingerprint(clients), tuple(sync_steps)
+        if key not in self._histories:
+            with self.problem.running():
+                self._histories[key] = self._train(clients, sync_steps)
+        return self._histories[key]
+
+    def scan(self, clients: Clients) -> Scan:
+        """Find the least count that comes near centralised descent. Loss is not monotone in it."""
+        key = _fingerprint(clients)
+        if key not in self._scans:
+            with self.problem.running():
+                self._scans[key] = self._scan(clients)
+        return self._scans[key]
+
+    def _train(self, clients: Clients, sync_steps: Sequence[int]) -> History:
+        judge = _Judge(self.problem.sample(np.concatenate(clients)))
+        checkpoints: list[Checkpoint] = []
+        models = Federation(self.problem, clients).models(sync_steps)
+        for step, model in zip(sync_steps, models, strict=True):
+            loss, test_loss = judge.loss(model), self.test.loss(model)
+            if loss is None or not math.isfinite(test_loss):
+                return History(tuple(checkpoints), diverged=True)
+            checkpoints.append(Checkpoint(step, loss, test_loss, self.test.score(model)))
+        return History(tuple(checkpoints), diverged=False)
+
+    def _scan(self, clients: Clients) -> Scan:
+        settings, pooled = self.problem.settings, np.concatenate(clients)
+        judge = _Judge(self.problem.sample(pooled))
+
+        def final_loss(federation: Federation, syncs: int) -> float | None:
+            *_, model = federation.models(evenly_spaced(settings.steps, syncs))
+            return judge.loss(model)
+
+        central = final_loss(Federation(self.problem, [pooled]), settings.steps)
+        if central is None:
+            return Scan((), None, None)
+        # The second term forgives rounding where the data are fitted exactly.
+        target = (1 + settings.tolerance) * central + 1e-10 * judge.start_loss
+        federation = Federation(self.problem, clients)
+        losses: list[float | None] = []
+        for syncs in range(1, settings.steps + 1):
+            losses.append(loss := final_loss(federation, syncs))
+            if loss is not None and loss <= target:
+                return Scan(tuple(losses), target, syncs)
+        return Scan(tuple(losses), target, None)
+
+
+class _Judge:
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+        self.start_loss = sample.loss(sample.problem.start)
+
+    def loss(self, model: Tensor) -> float | None:
+        """The training loss, or None if the model has diverged."""
+        loss = self.sample.loss(model)
+        return loss if loss <= _DIVERGED * max(self.start_loss, 1e-3) else None
+
+
+def _fingerprint(clients: Clients) -> bytes:
+    sizes = np.array([len(clients), *map(len, clients)])
+    return hashlib.blake2b(np.concatenate([sizes, *clients]).tobytes()).digest()

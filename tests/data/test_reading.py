@@ -1,0 +1,188 @@
+import gzip
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mcfl_abm.data import sheets
+from mcfl_abm.data.dataset import build_dataset
+from mcfl_abm.data.describe import describe
+from mcfl_abm.data.sources import read_frame, read_source
+from mcfl_abm.errors import InputError
+from mcfl_abm.scenario.schema import Data
+
+COLUMNS = {"owner": "clinic", "target": "ill"}
+
+
+def read(content, **options):
+    Path("t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_source(Data("t.csv", **COLUMNS | options))
+
+
+def column_of(cells, delimiter=";", **options):
+    rows = [("clinic", "ill", "other", "x")]
+    rows += [("a", str(i % 2), str(i), cell) for i, cell in enumerate(cells)]
+    return read("\n".join(map(delimiter.join, rows)), **options).columns[1]
+
+
+def assert_same_data(first, second):
+    a, b = (build_dataset(records, Data(), None, 0) for records in (first, second))
+    assert a.owner_names == b.owner_names
+    np.testing.assert_array_equal(a.features, b.features)
+    np.testing.assert_array_equal(a.targets, b.targets)
+    np.testing.assert_array_equal(a.train_rows, b.train_rows)
+
+
+def csv(frame, **how):
+    return frame.to_csv(index=False, **how)
+
+
+def workbook(frame):
+    with pd.ExcelWriter("t.xlsx") as book:
+        pd.DataFrame({"Notes": ["Read me"]}).to_excel(book, sheet_name="Notes")
+        frame.to_excel(book, sheet_name="Rows", index=False, startrow=2)
+    return Path("t.xlsx").read_bytes()
+
+
+SAVED_AS = {
+    "semicolons": lambda f: csv(f, sep=";", decimal=",").encode("cp1252"),
+    "utf-16 tabs": lambda f: csv(f, sep="\t").encode("utf-16"),
+    "sep line": lambda f: ("sep=;\r\n" + csv(f, sep=";")).encode("utf-8-sig"),
+    "bare CR": lambda f: csv(f, lineterminator="\r"),
+    "titles": lambda f: "Ill\n,,,,\nExport,,,,\n\n" + csv(f).replace("\nWest", "\n,,,,\nWest"),
+    "case": lambda f: csv(f.rename(columns=lambda c: f" {c.upper()}")).replace(
+        "North", "NORTH ", 2
+    ),
+    "thousands": lambda f: csv(f.assign(cost=f["cost"].map("${:,.2f}".format))),
+    "row names": lambda f: f.to_csv(quoting=2),
+    "header twice": lambda f: csv(f[:50]) + csv(f[50:]),
+    "gzip": lambda f: gzip.compress(csv(f).encode()),
+    "parquet": lambda f: f.to_parquet(),
+    "xlsx": workbook,
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_file_as_people_save_it_reads_like_the_table(clinics, form):
+    assert_same_data(read(SAVED_AS[form](clinics)), read_frame(clinics, Data(**COLUMNS)))
+
+
+def test_one_file_per_owner_reads_like_one_table(clinics):
+    Path("owners").mkdir()
+    for name, rows in clinics.groupby("clinic"):
+        rows.drop(columns="clinic").to_csv(f"owners/{name}.csv", index=False)
+    assert_same_data(read_source(Data("owners", target="ill")), read(csv(clinics)))
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1.234,5", "2", "-0,5"], [1234.5, 2, -0.5]),
+        (["1,234.5", "(3)", "1e3"], [1234.5, -3, 1000]),
+        (["1 234", "1'000", "\u22122"], [1234, 1000, -2]),
+        (["12%", "?", "-", "N/A", "7 %"], [12, np.nan, np.nan, np.nan, 7]),
+        (["1970-01-03", "1970-01-02T12:00:00Z"], [2, 1.5]),
+        (["13.01.1970", "01.02.1970"], [12, 31]),
+        (["1/13/1970", "1/2/1970"], [12, 1]),
+        (["3 Jan 1970", "Feb 1, 1970"], [2, 31]),
+    ],
+)
+def test_spellings_of_numbers_and_dates(cells, numbers):
+    np.testing.assert_array_equal(column_of(cells).values, numbers)
+
+
+@pytest.mark.parametrize(
+    ("cells", "key", "setting", "values"),
+    [
+        (["1.234", "987"], "decimal", ",", [1234, 987]),
+        (["1,234", "987"], "decimal", ",", [1.234, 987]),
+        (["01/02/1970", "02/02/1970"], "date_order", "day-first", [31, 32]),
+        (["<0.1", "0.5", "0.7"], "missing", ("<0.1",), [np.nan, 0.5, 0.7]),
+        (["3+", "1", "2"], "categories", ("x",), [2, 0, 1]),
+    ],
+)
+def test_an_ambiguous_column_names_the_option_that_settles_it(cells, key, setting, values):
+    with pytest.raises(
+        InputError, match=f"line 2, column 'x': '{re.escape(cells[0])}'.*data.{key}"
+    ):
+        column_of(cells)
+    np.testing.assert_array_equal(column_of(cells, **{key: setting}).values, values)
+
+
+def test_owner_names_stay_text():
+    names = ["01", "1", "NA", "=SUM(A1)<b>"]
+    rows = [f"{name},{i % 2},{i}" for i, name in enumerate(names)]
+    assert list(read("\n".join(["clinic,ill,x", *rows])).owner_names) == names
+
+
+def test_every_decision_is_reported(clinics):
+    table = clinics.assign(patient_id=range(120), line=range(5, 125), site="x")
+    table = table.assign(ill=table["ill"].where(table["clinic"] != "West"))
+    table.loc[:2, "clinic"] = None
+    found = describe(read(csv(table)))
+    assert found["owners"] == {"(no owner)": 3, "North": 57, "Süd": 40}
+    assert (found["rows"], found["rows_without_target"]) == (100, 20)
+    ignored = [name for name, column in found["columns"].items() if column["kind"] == "ignored"]
+    assert ignored == ["patient_id", "line", "site"]
+    for words in (*ignored, "20 rows, with all those of 'West'", "empty in 3 rows"):
+        assert words in " ".join(found["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("clinic,ill,x\n", "no rows"),
+        ("clinic,illl,x\na,1,2", "no column 'ill'.*Did you mean 'illl'"),
+        ("clinic,ill,x\na,1,2\n\na,0\n", "line 4: the row has 2 cells"),
+        ('clinic,ill,x\na,1,"2\na,0,3\n', "line 2.*quotation"),
+        ("clinic,ill,ILL\na,1,2", "two columns named"),
+        ("clinic,ill,x\na,1,2\nb,1,3", "target 'ill' is constant"),
+        ("clinic,ill,x\na,1,2\nb,0,2", "no column to learn from"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "not text"),
+        (b"\x1f\x8b\x08broken", "cannot be read"),
+        (b"PK\x03\x04broken", "workbook"),
+        (b"PAR1broken", "damaged"),
+    ],
+)
+def test_a_broken_file_gets_a_message(content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_a_file_that_unpacks_beyond_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(sheets, "MAX_BYTES", 10_000)
+    with pytest.raises(InputError, match="limit"):
+        read(gzip.compress(b"clinic,ill,x\n" * 10_000))
+
+
+SAME_AS_CLEAN = """semicolons.csv utf16.txt bom-sep-line.csv carriage-returns.csv titles.csv
+case-and-spaces.csv gap-spellings.csv r-row-names.csv thousands.csv notes-first.xlsx"""
+
+
+def messy(folder, name):
+    return read_source(Data(str(folder / "messy" / name), "hospital", "disease"))
+
+
+@pytest.mark.parametrize("name", SAME_AS_CLEAN.split())
+def test_messy_public_files_read_like_the_clean_one(public_data, name):
+    assert_same_data(messy(public_data, name), messy(public_data, "clean.csv"))
+
+
+def test_the_other_messy_public_files(public_data):
+    clean = describe(messy(public_data, "clean.csv"))
+    assert (clean["task"], clean["columns"]["chol"]["missing"]) == ("binary", 6)
+    means = [clean["columns"][name]["mean"] for name in ("oldpeak", "chol", "cost")]
+    assert means == pytest.approx([0.725, 155.44595, 2237.69688], abs=1e-5)
+    assert messy(public_data, "odd-owner-names.csv").owner_names == ("01", "1", "NA", "=SUM(A1)<b>")
+    gaps = describe(messy(public_data, "missing-targets.csv"))
+    assert (gaps["rows"], gaps["rows_without_target"], len(gaps["owners"])) == (58, 22, 3)
+    for name, words in {
+        "censored.csv": "'oldpeak': '<0.1'",
+        "ragged.csv": "line 13",
+        "twin-headers.csv": "two columns named 'disease'",
+    }.items():
+        with pytest.raises(InputError, match=words):
+            messy(public_data, name)

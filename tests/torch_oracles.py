@@ -1,0 +1,53 @@
+"""Federated training as a plain loop over identities, with autograd."""
+
+import torch
+from torch import nn
+
+
+def network_like(problem):
+    """A torch.nn copy of the problem's dense network at its starting weights."""
+    modules = []
+    for layer in problem.network.layers(problem.start):
+        linear = nn.Linear(layer.shape[1] - 1, layer.shape[0], dtype=layer.dtype)
+        linear.weight.data, linear.bias.data = layer[:, :-1].clone(), layer[:, -1].clone()
+        modules += [linear, nn.ReLU()]
+    return nn.Sequential(*modules[:-1])
+
+
+def flat(network):
+    layers = [m for m in network if isinstance(m, nn.Linear)]
+    return torch.cat([torch.cat([m.weight, m.bias[:, None]], 1).flatten() for m in layers]).detach()
+
+
+def mean_loss(network, features, targets):
+    outputs = network(features)
+    if outputs.shape[1] == 1:
+        return nn.functional.mse_loss(outputs[:, 0], targets) / 2
+    return nn.functional.cross_entropy(outputs, targets.long())
+
+
+def federated_loop(problem, clients, sync_steps, paper=False):
+    """Return the model after each synchronisation."""
+    network, total = network_like(problem), sum(map(len, clients))
+    parameters = list(network.parameters())
+    data = [(problem.features[rows], problem.targets[rows]) for rows in clients]
+    models, done = [], 0
+    for step in sync_steps:
+        broadcast = [p.detach().clone() for p in parameters]
+        average = [torch.zeros_like(p) for p in parameters]
+        for x, y in data:
+            share = len(y) / total
+            scale, weight = (len(clients) * share, 1 / len(clients)) if paper else (1, share)
+            for p, value in zip(parameters, broadcast, strict=True):
+                p.data.copy_(value)
+            for _ in range(step - done):
+                gradients = torch.autograd.grad(scale * mean_loss(network, x, y), parameters)
+                for p, gradient in zip(parameters, gradients, strict=True):
+                    p.data.sub_(gradient, alpha=problem.learning_rate)
+            for mean, p in zip(average, parameters, strict=True):
+                mean.add_(p.data, alpha=weight)
+        for p, value in zip(parameters, average, strict=True):
+            p.data.copy_(value)
+        models.append(flat(network))
+        done = step
+    return models
