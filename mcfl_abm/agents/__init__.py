@@ -1,0 +1,1 @@
+"""The Mesa agents: data owners, their strategies, and the platform."""

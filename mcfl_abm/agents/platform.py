@@ -1,0 +1,77 @@
+"""The platform: it announces a mechanism, pays, and trains on the identities that come."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import mesa
+
+from mcfl_abm.agents.owner import Owner
+from mcfl_abm.game import syncs
+from mcfl_abm.game.splitting import Settlement, SplittingGame
+from mcfl_abm.game.types import Ints
+from mcfl_abm.scenario.schema import Training
+
+if TYPE_CHECKING:
+    from mcfl_abm.learning.trainer import History, Scan, Trainer
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What training one coalition took. Without data there is only the count."""
+
+    n_sync: float | None  # None if no count reached the target.
+    flag: str | None = None
+    schedule: tuple[int, ...] = ()
+    scan: "Scan | None" = None
+    history: "History | None" = None
+
+
+class Platform(mesa.Agent):
+    mechanism: str
+    game: SplittingGame
+    settlement: Settlement
+
+    def __init__(self, model: mesa.Model, settings: Training, trainer: "Trainer | None") -> None:
+        super().__init__(model)
+        self.settings, self.trainer = settings, trainer
+
+    def announce(self, mechanism: str, game: SplittingGame) -> None:
+        self.mechanism, self.game = mechanism, game
+
+    def pay(self, owners: Sequence[Owner]) -> None:
+        self.settlement = paid = self.game.settle(self.model.profile)
+        for owner, *amounts in zip(
+            owners, paid.payouts.tolist(), paid.costs.tolist(), paid.fees.tolist(), strict=True
+        ):
+            owner.receive(*amounts)
+
+    def count_syncs(self, identities: int) -> Trained:
+        """The synchronisations that the settings fix for so many identities, without training."""
+        settings, steps = self.settings, self.settings.steps
+        if identities == 0:
+            return Trained(0.0, "no_participants")
+        if settings.local_steps is not None:
+            schedule = syncs.every(settings.local_steps, steps)
+            return Trained(len(schedule), schedule=schedule)
+        if isinstance(settings.syncs, int):
+            return Trained(settings.syncs, schedule=syncs.evenly_spaced(steps, settings.syncs))
+        count = syncs.theory_syncs(settings.theory_constant, steps, identities)
+        schedule = syncs.evenly_spaced(steps, min(steps, max(1, round(count))))
+        return Trained(count, "above_steps" if count > steps else None, schedule)
+
+    def train(self, clients: Sequence[Ints]) -> Trained:
+        assert self.trainer is not None
+        settings, scan = self.settings, None
+        if clients and settings.syncs in (None, "measured") and settings.local_steps is None:
+            scan = self.trainer.scan(clients)
+            flags = {None: "not_reached", 1: "one_sync", settings.steps: "every_step"}
+            schedule = syncs.evenly_spaced(settings.steps, scan.least or settings.steps)
+            plan = Trained(scan.least, flags.get(scan.least), schedule)
+        else:
+            plan = self.count_syncs(len(clients))
+        if not clients:
+            return plan
+        history = self.trainer.train(clients, plan.schedule)
+        flag = "diverged" if history.diverged else plan.flag
+        return Trained(plan.n_sync, flag, plan.schedule, scan, history)

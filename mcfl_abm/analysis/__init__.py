@@ -1,0 +1,1 @@
+"""Statistics, plots and reports. They read tables, never a live model."""

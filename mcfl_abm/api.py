@@ -1,0 +1,60 @@
+"""`run`: the main job, from a scenario to a run folder."""
+
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from mcfl_abm.data.sources import read_frame
+from mcfl_abm.models.setting import Setting
+from mcfl_abm.models.workshop import Workshop, reading
+from mcfl_abm.runner import Progress, run_details, silent, simulate
+from mcfl_abm.scenario.files import FRAME, ScenarioSource, blamed_on, load_scenario
+from mcfl_abm.store.folder import check_destination, fresh_folder, write_run
+from mcfl_abm.store.manifest import new_manifest
+from mcfl_abm.store.results import Results, load
+from mcfl_abm.store.tables import to_arrow
+
+_log = logging.getLogger("mcfl_abm")
+
+
+def run(
+    scenario: ScenarioSource = "digits",
+    overrides: Mapping[str, Any] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    data: pd.DataFrame | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Results:
+    """Play each mechanism to rest, train, save the tables and return them.
+
+    `scenario` is a built-in name, a TOML file or a dictionary of the same shape. `overrides` maps
+    dotted keys to values. `data` takes the place of the file in `data.source`. Without `out`, the
+    run gets a new folder under runs/. Warnings are logged, and kept in the manifest.
+    """
+    named_by = (overrides or {}).get("data.source", scenario)
+    name = Path(named_by).stem if isinstance(named_by, str | os.PathLike) else "run"
+    check_destination(fresh_folder(name) if out is None else Path(out), overwrite)
+    with blamed_on(scenario, overrides):
+        setting = open_setting(scenario, overrides, data)
+        outcome = simulate(setting, progress)
+    folder = fresh_folder(name) if out is None else Path(out)
+    tables = {name: to_arrow(name, rows) for name, rows in outcome.rows.items()}
+    write_run(folder, tables, new_manifest("run", run_details(setting, outcome)), overwrite)
+    for warning in outcome.warnings:
+        _log.warning("%s", warning)
+    return load(folder)
+
+
+def open_setting(
+    source: ScenarioSource, overrides: Mapping[str, Any] | None, frame: pd.DataFrame | None = None
+) -> Setting:
+    if frame is None:
+        return Setting(load_scenario(source, overrides))
+    scenario = load_scenario(source, {**(overrides or {}), "data.source": FRAME})
+    assert scenario.data is not None
+    return Setting(scenario, Workshop({reading(scenario.data): read_frame(frame, scenario.data)}))

@@ -1,0 +1,41 @@
+"""The `mcfl` command. Commands import what they need when they run, so that --help is quick."""
+
+import sys
+
+import click
+
+from mcfl_abm import __version__
+from mcfl_abm.cli import looking, running
+from mcfl_abm.errors import InputError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="mcfl")
+def mcfl() -> None:
+    """If I pay by this rule, what will the members do, and what will that cost me?
+
+    Start with `mcfl run`.
+    """
+
+
+for command in (*running.COMMANDS, *looking.COMMANDS):
+    mcfl.add_command(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        sys.exit(mcfl.main(arguments, "mcfl", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except InputError as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(BAD_INPUT)
+    except MemoryError:
+        click.echo("Error: out of memory. Use fewer samples, or a smaller model.", err=True)
+        sys.exit(1)
+    except (click.Abort, KeyboardInterrupt):
+        click.echo("Interrupted.", err=True)
+        sys.exit(INTERRUPTED)

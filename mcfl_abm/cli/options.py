@@ -1,0 +1,32 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+assignments = click.option(
+    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a scenario key."
+)
+owner = click.option("--owner", metavar="COLUMN", help="The column that says who holds a row.")
+target = click.option("--target", metavar="COLUMN", help="The column to predict.")
+
+
+def scenario_options(command: F) -> F:
+    """SCENARIO, --set, and --data with its columns."""
+    data = click.option("--data", metavar="FILE", help="Use your own table, or a folder of them.")
+    scenario = click.argument("scenario", default="digits")
+    return scenario(assignments(data(owner(target(command)))))
+
+
+def overrides_of(
+    assignments: Sequence[str], data: str | None, owner: str | None, target: str | None
+) -> dict[str, Any]:
+    from mcfl_abm.scenario.overrides import parse_assignment
+
+    columns = {"data.source": data, "data.owner": owner, "data.target": target}
+    given = {key: value for key, value in columns.items() if value is not None}
+    return given | dict(map(parse_assignment, assignments))

@@ -1,0 +1,1 @@
+"""The Mesa models: who acts when, and when play stops."""

@@ -1,0 +1,1 @@
+"""Run folders: their tables, their manifest, and how they are written and opened."""

@@ -1,0 +1,60 @@
+"""The tables of a run and their columns' types, which hold even when a table is empty."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+Row = dict[str, Any]
+Rows = dict[str, list[Row]]
+"""Each table's rows. A column that a row leaves out is null."""
+
+_TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
+
+
+def _schema(*groups: tuple[pa.DataType, str]) -> pa.Schema:
+    return pa.schema([(name, kind) for kind, names in groups for name in names.split()])
+
+
+_ARM = (_TEXT, "arm mechanism")
+SCHEMAS: dict[str, pa.Schema] = {
+    "summary": _schema(
+        _ARM,
+        (_TEXT, "status certificate"),
+        (_WHOLE, "rounds identities samples"),
+        (_REAL, "value paid paid_share paid_low paid_high fees n_sync"),
+        (_TEXT, "sync_flag"),
+        (_REAL, "sync_cost system_efficiency social_welfare net_welfare max_regret"),
+        (_REAL, "train_loss test_loss test_accuracy test_r2 messages bytes honest_n_sync"),
+        (_REAL, "honest_sync_cost test_loss_at_honest_syncs test_accuracy_at_honest_syncs"),
+        (_REAL, "test_r2_at_honest_syncs"),
+    ),
+    "rounds": _schema(_ARM, (_WHOLE, "round identities samples"), (_REAL, "value paid max_regret")),
+    "owners": _schema(
+        _ARM,
+        (_WHOLE, "round"),
+        (_TEXT, "owner"),
+        (_WHOLE, "size provided identities"),
+        (pa.list_(_WHOLE), "split"),
+        (_REAL, "payout cost fees utility standalone_value regret"),
+        (_TEXT, "certificate"),
+    ),
+    "training": _schema(
+        _ARM,
+        (_WHOLE, "sync step"),
+        (_REAL, "train_loss test_loss test_accuracy test_r2"),
+        (_WHOLE, "messages bytes"),
+    ),
+    "gains": _schema(
+        _ARM,
+        (_TEXT, "owner"),
+        (_WHOLE, "size alone_identities"),
+        (_REAL, "unsplit_utility alone_utility final_utility"),
+    ),
+    "scan": _schema(_ARM, (_WHOLE, "syncs"), (_REAL, "train_loss target_loss")),
+    "curve": _schema((_WHOLE, "samples repeat"), (_REAL, "gain fitted_gain")),
+}
+
+
+def to_arrow(name: str, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
+    return pa.Table.from_pylist(rows, SCHEMAS[name])
