@@ -16,11 +16,14 @@ _HOMES = {
     "load": "store.results",
     "run": "api",
     "shares": "payouts",
+    "sweep": "batch.execution",
 }
-__all__ = ["InputError", "Results", "SplittingModel", "load", "run", "shares"]
+__all__ = ["InputError", "Results", "SplittingModel", "analysis", "load", "run", "shares", "sweep"]
 
 if TYPE_CHECKING:
+    from mcfl_abm import analysis
     from mcfl_abm.api import run
+    from mcfl_abm.batch.execution import sweep
     from mcfl_abm.errors import InputError
     from mcfl_abm.models.splitting import SplittingModel
     from mcfl_abm.payouts import shares
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
+    if name == "analysis":
+        return import_module(f"{__name__}.analysis")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -11,7 +11,7 @@ import pandas as pd
 from mcfl_abm.data.sources import read_frame
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.workshop import Workshop, reading
-from mcfl_abm.runner import Progress, run_details, silent, simulate
+from mcfl_abm.runner import Progress, one_blas_thread, run_details, silent, simulate
 from mcfl_abm.scenario.files import FRAME, ScenarioSource, blamed_on, load_scenario
 from mcfl_abm.store.folder import check_destination, fresh_folder, write_run
 from mcfl_abm.store.manifest import new_manifest
@@ -39,7 +39,7 @@ def run(
     named_by = (overrides or {}).get("data.source", scenario)
     name = Path(named_by).stem if isinstance(named_by, str | os.PathLike) else "run"
     check_destination(fresh_folder(name) if out is None else Path(out), overwrite)
-    with blamed_on(scenario, overrides):
+    with blamed_on(scenario, overrides), one_blas_thread():
         setting = open_setting(scenario, overrides, data)
         outcome = simulate(setting, progress)
     folder = fresh_folder(name) if out is None else Path(out)

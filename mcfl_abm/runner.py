@@ -1,11 +1,14 @@
 """One scenario to its tables. The command line, the API and batches all come through here."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import msgspec
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from mcfl_abm.agents.platform import Trained
 from mcfl_abm.data.describe import describe
@@ -37,6 +40,18 @@ _STATUS_WARNINGS = {
 class Outcome:
     rows: Rows = field(default_factory=lambda: {name: [] for name in SCHEMAS})
     warnings: list[str] = field(default_factory=list)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Threads change the last digits of a sum, and would fight with other workers."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  It has its own BLAS, which must be loaded to be found.
+
+    return ThreadpoolController()
 
 
 def silent(task: str, done: int, total: int) -> None:
@@ -82,6 +97,7 @@ def run_details(setting: Setting, outcome: Outcome) -> dict[str, Any]:
         "scenario": to_dict(setting.scenario),
         "seed": setting.scenario.seed,
         "data_hash": setting.records.digest if setting.records else None,
+        "inputs": setting.inputs(),
         "data": describe(setting.records) if setting.records else None,
         "value": value,
         "learning_rate": trainer.problem.learning_rate if trainer else None,
@@ -179,6 +195,8 @@ def _summary_row(model: SplittingModel, trained: Trained) -> Row:
         "honest_n_sync": honest.n_sync,
         "honest_sync_cost": None if honest.n_sync is None else price * honest.n_sync,
     }
+    if (planned := model.optimum()) is not None:
+        row["optimal_welfare"] = planned.welfare
     if trained.n_sync is not None:
         cost = price * trained.n_sync
         row["sync_cost"], row["system_efficiency"] = cost, paid - cost

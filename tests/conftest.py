@@ -1,4 +1,7 @@
 import json
+import os
+import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +35,39 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public tables (heart, Adult, bakery) are not beside this checkout")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = (
+        os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    )
+    if chromium is None:
+        pytest.skip("Chromium is not on PATH; install it, or set CHROMIUM")
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    no_names = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=[*quiet, no_names])
+
+
+@pytest.fixture
+def page(browser):
+    """A tab that fails its test on a console error or a request beyond loopback."""
+    context = browser.new_context(viewport={"width": 1366, "height": 768})
+    faults = []
+
+    def refuse(route):
+        faults.append(route.request.url)
+        route.abort()
+
+    context.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), refuse)
+    context.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    context.on("weberror", lambda error: faults.append(str(error.error)))
+    yield context.new_page()
+    context.close()
+    assert faults == []
 
 
 @dataclass

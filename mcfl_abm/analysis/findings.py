@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from mcfl_abm.analysis.statistics import compare, final_owners
 from mcfl_abm.errors import counted
 from mcfl_abm.store.results import Results
 
@@ -16,6 +17,12 @@ def figure(number: float | None) -> str:
     if number is None or math.isnan(number):
         return MISSING
     return f"{number:,.0f}" if 1000 <= abs(number) < 1e12 else f"{number + 0.0:.4g}"
+
+
+def words(column: str) -> str:
+    """A column's name as an axis label."""
+    special = {"n_sync": "Synchronisations", "provided": "Samples given", "test_r2": "Test R²"}
+    return special.get(column, column.replace("_", " ").capitalize())
 
 
 def percent(share: float) -> str:
@@ -63,14 +70,59 @@ def comparison(results: Results) -> pd.DataFrame:
     return pd.DataFrame(lines).reindex(summary.index).T
 
 
+def headline(results: Results) -> str:
+    """Which arms do best by net welfare, and which make owners split."""
+    summary = results.summary
+    welfare = summary.groupby("arm", sort=False)["net_welfare"].mean().dropna()
+    if welfare.empty:
+        return "There is no finished result to compare."
+    best = list(welfare.index[welfare >= welfare.max() - 1e-9 * abs(welfare.max())])
+    average = "mean " * results.is_sweep
+    if len(best) < len(welfare):
+        verdict = (
+            f"The highest {average}net welfare is {figure(welfare.max())}, under {_listed(best)}; "
+            f"the lowest is {figure(welfare.min())}."
+        )
+    else:
+        verdict = f"The {average}net welfare is {figure(welfare.max())} under {_listed(best)}."
+    splitting = final_owners(results).query("identities > 1")["arm"].unique()
+    if len(splitting) == 0:
+        return f"No owner splits. {verdict}"
+    return f"Owners {'can ' * results.is_sweep}split under {_listed(list(splitting))}. {verdict}"
+
+
+def sweep_findings(results: Results) -> list[tuple[str, str]]:
+    most = final_owners(results).groupby(["arm", "run_id"])["identities"].max()
+    compared = compare(results).to_dict("records")
+    found = []
+    for row in compared:
+        arm = row["arm"]
+        text = f"Somebody splits in {(most[arm] > 1).sum():,} of {counted(len(most[arm]), 'run')}."
+        text += f" Mean net welfare is {figure(row['mean'])}"
+        if row is not compared[0] and row["seeds"]:
+            side = "above" if row["difference"] >= 0 else "below"
+            text += f", {figure(abs(row['difference']))} {side} {compared[0]['arm']}"
+            if row["seeds"] > 1:
+                text += (
+                    f" (95% interval of the difference {figure(row['low'])} to "
+                    f"{figure(row['high'])}, paired over {row['seeds']:,} seeds)"
+                )
+        found.append((arm, f"{text}."))
+    return found
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
 def findings(results: Results) -> list[tuple[str, str]]:
     """Each arm with a few sentences on what its owners did, and what that cost."""
     score = score_name(results.summary)
+    last_round = final_owners(results)
     found = []
     for arm in results.summary.to_dict("records"):
         gains = results.gains[results.gains["arm"] == arm["arm"]]
-        owners = results.owners[results.owners["arm"] == arm["arm"]]
-        final = owners[owners["round"] == arm["rounds"]]
+        final = last_round[last_round["arm"] == arm["arm"]]
         sentences = [
             *_temptation(gains, final),
             *_withholding(final),

@@ -1,10 +1,12 @@
 """Commands that run simulations."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from mcfl_abm.cli import options
+from mcfl_abm.errors import InputError, counted
 
 if TYPE_CHECKING:
     from mcfl_abm.store.results import Results
@@ -50,4 +52,66 @@ def _print_run(results: "Results") -> None:
     display.print_path("Saved in", results.path)
 
 
-COMMANDS = (run,)
+@click.command()
+@click.argument("file")
+@click.option("--out", metavar="DIR", help="The sweep's folder. Given again, the sweep resumes.")
+@click.option("--jobs", type=int, metavar="N", help="Worker processes.  [default: every core]")
+@click.option("--scheduler", metavar="ADDRESS", help="Use a Dask cluster instead of this machine.")
+@click.option("--overwrite", is_flag=True, help="Discard the sweep that --out holds.")
+@click.option("--dry-run", is_flag=True, help="Check every grid point and count the runs.")
+@options.as_json
+def sweep(
+    file: str,
+    out: str | None,
+    jobs: int | None,
+    scheduler: str | None,
+    overwrite: bool,
+    dry_run: bool,
+    as_json: bool,
+) -> int:
+    """Run a grid of scenarios times seeds."""
+    from mcfl_abm.batch.execution import count_missing, execute
+    from mcfl_abm.batch.plan import read_plan
+    from mcfl_abm.cli import display
+
+    if out is None and not dry_run:
+        raise InputError("--out is missing. Name a folder, so that the sweep can be resumed.")
+    plan = read_plan(file)
+    size = f"{counted(len(plan.points), 'grid point')} x {counted(len(plan.seeds), 'seed')}"
+    if dry_run or out is None:
+        missing = count_missing(plan, Path(out) if out else None, overwrite)
+        if as_json:
+            display.print_json({"runs": len(plan), "to_do": missing})
+        else:
+            display.say(f"{size} = {counted(len(plan), 'run')}, {missing:,} still to do.")
+        return 0
+    with display.progress_display(time_left=True) as progress:
+        ran = execute(plan, Path(out), jobs, scheduler, overwrite, progress)
+    return _print_sweep(out, ran, as_json)
+
+
+def _print_sweep(out: str, ran: int, as_json: bool) -> int:
+    from mcfl_abm.analysis.findings import figure, words
+    from mcfl_abm.cli import display
+    from mcfl_abm.store.results import load
+
+    metrics = ["identities", "samples", "n_sync", "net_welfare"]
+    with display.progress_display():
+        results = load(out, columns=[*metrics, "error", "sync_flag"])
+    errors, total = results.runs["error"].dropna(), len(results.runs)
+    for error, count in errors.value_counts().head(5).items():
+        display.warn(f"{counted(count, 'run')} failed: {error}")
+    if diverged := int((results.summary["sync_flag"] == "diverged").sum()):
+        display.warn(f"Training diverged in {counted(diverged, 'arm')}: see summary.sync_flag.")
+    if as_json:
+        display.print_json({"out": out, "runs": total, "ran": ran, "failed": len(errors)})
+    else:
+        means = results.summary.groupby("arm", sort=False)[metrics].mean().map(figure)
+        display.print_frame(means.rename(columns=lambda name: f"{words(name)}, mean").T)
+        display.say()
+        display.say(f"{counted(total, 'run')}: {ran:,} done now, {total - ran:,} kept from before.")
+        display.print_path("Saved in", out)
+    return int(len(errors) + diverged > 0)
+
+
+COMMANDS = (run, sweep)

@@ -46,7 +46,7 @@ class Sheet:
 
 
 def folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 def read_bytes(path: Path) -> bytes:

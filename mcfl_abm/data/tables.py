@@ -1,16 +1,19 @@
 """From a sheet to records: the target, the owners and the features."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mcfl_abm.data.columns import Column, ColumnReader, Words
 from mcfl_abm.data.records import Records
-from mcfl_abm.data.sheets import Sheet
+from mcfl_abm.data.sheets import Sheet, folded
 from mcfl_abm.errors import InputError, counted, shown
 from mcfl_abm.game.types import Floats, Ints
 from mcfl_abm.scenario.schema import MAX_OWNERS, Data
 
 MAX_CLASSES = 200
 NO_OWNER = "(no owner)"
+_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt"}
 _WHOLE_NUMBER_CLASSES = 20  # A target with more whole values than this is a quantity.
 
 
@@ -23,6 +26,8 @@ def records_of_sheet(sheet: Sheet, options: Data, digest: str) -> Records:
             f"{shown(target_name)} is both the owner and the target. Name two columns."
         )
 
+    warnings: list[str] = []
+    sheet = _without_total(sheet, [sheet.cells.columns[0], owner_name], warnings)
     reader = ColumnReader(sheet, options)
     target = reader.read(target_name)
     has_target = ~np.isnan(target.values)
@@ -35,7 +40,7 @@ def records_of_sheet(sheet: Sheet, options: Data, digest: str) -> Records:
             "target, or name ones that were left out in data.numbers or data.categories."
         )
 
-    warnings = [f"Column {shown(c.name)} is left out: {c.remark}." for c in columns if c.remark]
+    warnings += [f"Column {shown(c.name)} is left out: {c.remark}." for c in columns if c.remark]
     owner_of, names, lost = None, [], []
     if owner_name is not None:
         everyone, all_names = _read_owners(sheet, owner_name, warnings)
@@ -58,6 +63,17 @@ def records_of_sheet(sheet: Sheet, options: Data, digest: str) -> Records:
         rows_without_target=unlabelled,
         warnings=tuple(warnings),
     )
+
+
+def _without_total(sheet: Sheet, columns: list[str | None], warnings: list[str]) -> Sheet:
+    """Drop a last row that is labelled as the sum of the others."""
+    for column in filter(None, columns):
+        last = sheet.cells[column].iloc[-1:]
+        is_total = any(folded(str(cell)).rstrip(":") in _TOTALS for cell in last)
+        if is_total and sheet.cells[column].isin(last).sum() == 1:
+            warnings.append(f"Line {last.index[0]} is left out: it is a row of totals.")
+            return replace(sheet, cells=sheet.cells.iloc[:-1])
+    return sheet
 
 
 def read_targets(source: str, column: Column, task: str) -> tuple[Floats, tuple[str, ...]]:
@@ -99,4 +115,6 @@ def _read_owners(sheet: Sheet, column: str, warnings: list[str]) -> tuple[Ints, 
         if not name:
             rows = counted(int((owner_of == owner).sum()), "row")
             warnings.append(f"Column {shown(column)} is empty in {rows}, kept as {NO_OWNER}.")
+    if single := [spellings[owner][0] for owner in np.flatnonzero(np.bincount(owner_of) == 1)]:
+        warnings.append(f"Owners with a single row, perhaps misspelt: {shown(single, 200)}.")
     return owner_of, [group[0] or NO_OWNER for group in spellings]

@@ -1,11 +1,14 @@
 """Synchronisation counts and schedules that need no training."""
 
+from functools import lru_cache
+
 
 def theory_syncs(constant: float, steps: int, identities: int) -> float:
     """Qi and Zhu's Theorem 5.4. It can exceed the number of steps, which no real run can."""
     return float(constant * (steps * identities) ** 0.75)
 
 
+@lru_cache(maxsize=256)
 def evenly_spaced(steps: int, syncs: int) -> tuple[int, ...]:
     """The steps after which to synchronise; the last is the final step."""
     return tuple(-(-sync * steps // syncs) for sync in range(1, syncs + 1))

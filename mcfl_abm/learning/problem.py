@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from mcfl_abm.data.dataset import Dataset
-from mcfl_abm.errors import SettingError
 from mcfl_abm.game.types import Ints
 from mcfl_abm.learning.dense import Dense
 from mcfl_abm.learning.losses import CrossEntropy, Loss, SquaredError
@@ -31,7 +30,6 @@ class Problem:
 
     @classmethod
     def of(cls, dataset: Dataset, settings: Training, seed: int) -> "Problem":
-        _check_model(settings.model, dataset.classes)
         dtype = getattr(torch, settings.precision)
         loss: Loss = CrossEntropy(dataset.classes) if dataset.classes else SquaredError()
         hidden = settings.hidden if settings.model == "mlp" else ()
@@ -77,19 +75,6 @@ class Sample:
     def score(self, model: Tensor) -> float:
         outputs = self.problem.network.outputs(model, self.features)
         return self.problem.loss.score(outputs, self.targets)
-
-
-def _check_model(model: str, classes: int) -> None:
-    if model == "linear" and classes:
-        raise SettingError(
-            f"training.model is 'linear', but the target has {classes} classes. "
-            'Use "logistic" or "mlp", or set data.task = "regression".'
-        )
-    if model == "logistic" and not classes:
-        raise SettingError(
-            "training.model is 'logistic', but the target is a quantity. "
-            'Use "linear" or "mlp", or set data.task = "classification".'
-        )
 
 
 def _stable_rate(dataset: Dataset, has_hidden_layers: bool) -> float:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from mcfl_abm.agents.strategies import STRATEGIES
 from mcfl_abm.data.dataset import numbered_owners
+from mcfl_abm.errors import SettingError
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.curves import Guarantee, Saturating, Table
 from mcfl_abm.game.mechanisms import MECHANISMS
@@ -36,6 +37,7 @@ class Setting:
         else:
             self.sizes = tuple(len(rows) for rows in self.dataset.owner_rows)
             self.names = self.dataset.owner_names
+            _check_model(scenario.training.model, self.dataset.classes)
 
         count, cap, fee = len(self.sizes), owners.max_identities, scenario.platform.identity_fee
         self.terms = [
@@ -69,6 +71,15 @@ class Setting:
             kind = self.priced(self.curve.fit)
         return tabulate(kind, sum(self.sizes))
 
+    def check(self) -> None:
+        """Raise now what would be raised later, short of training."""
+        if not isinstance(self.scenario.value, Measured):
+            _ = self.value
+
+    def inputs(self) -> dict[str, str]:
+        """The hash of each file that the results depend on."""
+        return {self.records.name: self.records.digest} if self.records else {}
+
     def priced(self, gain: Saturating) -> Saturating:
         assert isinstance(self.scenario.value, Measured)
         return replace(gain, scale=gain.scale * self.scenario.value.price)
@@ -96,3 +107,16 @@ class Setting:
                 f"the value is flat from there to {v.total:,}."
             )
         return found
+
+
+def _check_model(model: str, classes: int) -> None:
+    if model == "linear" and classes:
+        raise SettingError(
+            f"training.model is 'linear', but the target has {classes} classes. "
+            'Use "logistic" or "mlp", or set data.task = "regression".'
+        )
+    if model == "logistic" and not classes:
+        raise SettingError(
+            "training.model is 'logistic', but the target is a quantity. "
+            'Use "linear" or "mlp", or set data.task = "classification".'
+        )

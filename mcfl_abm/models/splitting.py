@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import mesa
+import numpy as np
 
 from mcfl_abm.agents.owner import Owner
 from mcfl_abm.agents.platform import Platform, Trained
 from mcfl_abm.game.mechanisms import MECHANISMS
 from mcfl_abm.game.types import Ints, Profile, Status
+from mcfl_abm.game.welfare import Optimum, optimum
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.scenario.files import ScenarioSource, load_scenario
 from mcfl_abm.scenario.keys import require_choice
@@ -126,6 +128,19 @@ class SplittingModel(mesa.Model):
         if self.setting.dataset is None:
             return self.platform.count_syncs(sum(map(len, profile)))
         return self.platform.train(self.clients(profile))
+
+    def optimum(self) -> Optimum | None:
+        """A planner's choice. Where counts are measured, any coalition is given the honest one."""
+        scenario, owners = self.setting.scenario, len(self.owners)
+        honest = self.train(self.honest_profile)
+        if honest.n_sync is None:
+            return None
+        if honest.scan is None:
+            counts = [self.platform.count_syncs(members).n_sync for members in range(owners + 1)]
+        else:
+            counts = [0, *[honest.n_sync] * owners]
+        bills = scenario.platform.sync_cost * np.array(counts, dtype=float)
+        return optimum(self.setting.value, self.setting.terms, bills)
 
     def _close_round(self) -> None:
         self.platform.pay(self.owners)

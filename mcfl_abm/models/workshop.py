@@ -30,6 +30,10 @@ class Workshop:
         self.sources = sources or {}
         self._made: LRUCache[Hashable, Any] = LRUCache(9)
 
+    def supplies(self) -> tuple[Any, ...]:
+        """The arguments that make a workshop like this one on a machine without the files."""
+        return (self.sources,)
+
     def records(self, options: Data) -> Records:
         if (key := reading(options)) not in self.sources:
             self.sources[key] = read_source(key)

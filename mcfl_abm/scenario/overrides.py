@@ -34,6 +34,15 @@ def apply_overrides(raw: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
     return changed
 
 
+def flattened(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested tables as dotted keys, so that it makes no difference whether TOML keys are quoted."""
+    flat: dict[str, Any] = {}
+    for key, value in tables.items():
+        is_table = isinstance(value, Mapping)
+        flat |= flattened(value, f"{prefix}{key}.") if is_table else {f"{prefix}{key}": value}
+    return flat
+
+
 def parse_assignment(text: str) -> tuple[str, Any]:
     """Read KEY=VALUE, where VALUE is TOML or a bare word."""
     key, equals, word = (part.strip() for part in text.partition("="))

@@ -1,7 +1,9 @@
-"""Open a saved run as DataFrames. This never runs a user's code."""
+"""Open a saved run or sweep as DataFrames. This never runs a user's code."""
 
+import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,14 +12,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mcfl_abm.errors import InputError
+from mcfl_abm.errors import InputError, shown, suggestion
+from mcfl_abm.scenario.keys import plain
 from mcfl_abm.store.manifest import read_manifest
-from mcfl_abm.store.tables import SCHEMAS
+from mcfl_abm.store.tables import SCHEMAS, label
+
+_ROW_KEYS = ("run_id", "seed", "arm", "mechanism", "round", "owner", "sync")
+_log = logging.getLogger("mcfl_abm")
 
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """The tables of a run; docs/tables.md lists their columns."""
+    """The tables of a run or a sweep; docs/tables.md lists their columns."""
 
     path: Path
     manifest: Mapping[str, Any] = field(repr=False)
@@ -28,18 +34,88 @@ class Results:
     gains: pd.DataFrame = field(repr=False)
     scan: pd.DataFrame = field(repr=False)
     curve: pd.DataFrame = field(repr=False)
+    runs: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+
+    @property
+    def is_sweep(self) -> bool:
+        return bool(self.manifest["kind"] == "sweep")
+
+    @property
+    def swept(self) -> list[str]:
+        """The keys of a sweep's grid, each of which is a column."""
+        return list(self.manifest.get("grid", ()))
 
 
-def load(path: str | os.PathLike[str]) -> Results:
-    """Open the run in a folder."""
+def load(
+    path: str | os.PathLike[str],
+    columns: Sequence[str] | None = None,
+    where: Mapping[str, Any] | None = None,
+) -> Results:
+    """Open the run or sweep in a folder.
+
+    `columns` keeps only these, besides those that identify a row. `where` maps a column to a
+    value or a list of values, and filters every table that has that column.
+    """
     folder = Path(path)
     manifest = read_manifest(folder)
-    return Results(folder, manifest, **{name: _read(folder, name) for name in SCHEMAS})
+    names = list(SCHEMAS)
+    if manifest["kind"] == "sweep":
+        _check_sweep(folder, manifest)
+        names.append("runs")
+    schemas = {}
+    for name in names:
+        with _reading(folder / f"{name}.parquet") as file:
+            schemas[name] = pq.read_schema(file)
+    columns = [columns] if isinstance(columns, str) else columns
+    _check_columns([*(columns or ()), *(where or ())], schemas.values())
+    kept = None if columns is None else {*columns, *_ROW_KEYS, *manifest.get("grid", ())}
+
+    tables = {}
+    for name, schema in schemas.items():
+        wanted = [column for column in schema.names if kept is None or column in kept]
+        filters = [
+            _filter(schema.field(k), v) for k, v in (where or {}).items() if k in schema.names
+        ]
+        with _reading(folder / f"{name}.parquet") as file:
+            tables[name] = pq.read_table(file, columns=wanted, filters=filters or None).to_pandas()
+    return Results(folder, manifest, **tables)
 
 
-def _read(folder: Path, name: str) -> pd.DataFrame:
-    path = folder / f"{name}.parquet"
+def _check_sweep(folder: Path, manifest: Mapping[str, Any]) -> None:
+    if manifest["counts"] is None:
+        raise InputError(
+            f"{folder} has no tables yet: its sweep is running or was killed. "
+            "Wait for it, or give the same `mcfl sweep` command again."
+        )
+    for state, remedy in (("missing", "Resume the sweep"), ("failed", "See the `runs` table")):
+        if count := manifest["counts"][state]:
+            _log.warning("%s: %s of its runs are %s. %s.", folder, f"{count:,}", state, remedy)
+
+
+def _check_columns(asked: Iterable[str], schemas: Iterable[pa.Schema]) -> None:
+    known = {column for schema in schemas for column in schema.names}
+    for column in asked:
+        if column not in known:
+            raise InputError(f"No table has a column {shown(column)}.{suggestion(column, known)}")
+
+
+def _filter(column: pa.Field, wanted: Any) -> tuple[str, str, pa.Array]:
+    values = plain(wanted)
+    values = values if isinstance(values, list) else [values]
+    if pa.types.is_string(column.type):
+        values = [label(value) for value in values]
     try:
-        return pd.DataFrame(pq.read_table(path).to_pandas())
+        return column.name, "in", pa.array(values, column.type)
+    except (pa.ArrowException, TypeError):
+        raise InputError(
+            f"where has {shown(wanted)} for {column.name}, which holds {column.type}. "
+            "Give a value of that type."
+        ) from None
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Path]:
+    try:
+        yield path
     except (OSError, pa.ArrowException):
         raise InputError(f"{path} is missing or damaged. Restore it, or run again.") from None

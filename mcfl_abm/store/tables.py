@@ -1,5 +1,6 @@
 """The tables of a run and their columns' types, which hold even when a table is empty."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,7 +25,8 @@ SCHEMAS: dict[str, pa.Schema] = {
         (_WHOLE, "rounds identities samples"),
         (_REAL, "value paid paid_share paid_low paid_high fees n_sync"),
         (_TEXT, "sync_flag"),
-        (_REAL, "sync_cost system_efficiency social_welfare net_welfare max_regret"),
+        (_REAL, "sync_cost system_efficiency social_welfare net_welfare optimal_welfare"),
+        (_REAL, "max_regret"),
         (_REAL, "train_loss test_loss test_accuracy test_r2 messages bytes honest_n_sync"),
         (_REAL, "honest_sync_cost test_loss_at_honest_syncs test_accuracy_at_honest_syncs"),
         (_REAL, "test_r2_at_honest_syncs"),
@@ -58,3 +60,8 @@ SCHEMAS: dict[str, pa.Schema] = {
 
 def to_arrow(name: str, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
     return pa.Table.from_pylist(rows, SCHEMAS[name])
+
+
+def label(value: Any) -> str:
+    """A swept value as text, for a column that cannot be numeric."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

@@ -186,3 +186,12 @@ def test_the_other_messy_public_files(public_data):
     }.items():
         with pytest.raises(InputError, match=words):
             messy(public_data, name)
+
+
+def test_a_row_of_totals_is_left_out_and_a_stray_owner_is_named(clinics):
+    records = read(csv(clinics).replace("North", "North.", 1) + "Total,6000,270000,,61\n")
+    assert (len(records.targets), records.task) == (120, "binary")
+    assert records.warnings == (
+        "Line 122 is left out: it is a row of totals.",
+        "Owners with a single row, perhaps misspelt: ['North.'].",
+    )

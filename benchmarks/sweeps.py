@@ -1,0 +1,45 @@
+"""Whole commands, start-up included: a sweep beside one job, mesa.batch_run and a smaller self."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import mcfl_abm as mcfl
+from benchmarks.measure import Row, process, seconds
+
+MECHANISMS = ["shapley", "marginal", "equal", "proportional"]
+BATCH_RUN = """
+import mesa, mcfl_abm, pandas
+grid = {{"scenario": "small", "mechanism": {mechanisms}, "run_seed": range({seeds})}}
+rows = mesa.batch_run(mcfl_abm.SplittingModel, grid, number_processes=2, display_progress=False)
+pandas.DataFrame(rows).to_pickle("mesa.pickle")
+"""
+
+
+def _sweep(text: str, out: str, jobs: int) -> tuple[float, float]:
+    Path("sweep.toml").write_text(text)
+    return process("-m", "mcfl_abm", "sweep", "sweep.toml", "--out", out, "--jobs", str(jobs))
+
+
+def rows(tiny: bool) -> Iterator[Row]:
+    import pandas as pd
+
+    def games(seeds: int) -> str:
+        return f'scenario = "small"\nseeds = {seeds}\n[grid]\n"platform.mechanisms" = {MECHANISMS}'
+
+    seeds = 10 if tiny else 2500
+    ours, memory = _sweep(games(seeds), "games", 2)
+    theirs, their_memory = process("-c", BATCH_RUN.format(mechanisms=MECHANISMS, seeds=seeds))
+    tables = mcfl.load("games").summary, pd.read_pickle("mesa.pickle")
+    assert len({tuple(t.groupby("mechanism")["paid"].max()) for t in tables}) == 1
+    work = f"{4 * seeds:,} small games, two processes"
+    yield Row(work, ours, "mesa.batch_run", theirs)
+    yield Row(f"{work}, peak memory", memory, "mesa.batch_run", their_memory, "MB")
+    yield Row("Loading them", seconds(lambda: mcfl.load("games"), 0.1), "running them", ours)
+    if tiny:
+        return
+    smaller = _sweep(games(seeds // 10), "fewer", 2)[1]
+    yield Row(f"{work}, peak memory", memory, "a tenth of the runs", smaller, "MB")
+    trained = 'scenario = "digits"\nseeds = 60'
+    one, two = (_sweep(trained, f"jobs{jobs}", jobs)[0] for jobs in (1, 2))
+    assert mcfl.load("jobs1").summary.equals(mcfl.load("jobs2").summary)
+    yield Row("60 seeds of digits, two jobs", two, "one job", one)

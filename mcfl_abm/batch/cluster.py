@@ -1,0 +1,69 @@
+"""Start Dask workers on this machine, or join a scheduler."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import dask
+from distributed import Client, LocalCluster
+
+from mcfl_abm.errors import InputError
+
+_CONNECT_SECONDS = 10
+# Ctrl-C reaches the whole process group. The command stops its workers itself, without noise.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
+_QUIET = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.limit": "1h",
+    "logging.distributed": "critical",
+}
+
+
+@contextmanager
+def local_client(jobs: int) -> Iterator[Client]:
+    with (
+        dask.config.set(_QUIET),
+        _main_module_hidden(),
+        # These very settings keep Dask on loopback: others probe an outside address or open 8787.
+        LocalCluster(
+            n_workers=jobs,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=0,
+            preload=[_IGNORE_CTRL_C],
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@contextmanager
+def remote_client(address: str) -> Iterator[Client]:
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, "
+            "and give its address, such as tcp://127.0.0.1:8786."
+        ) from None
+    with client:
+        yield client
+
+
+@contextmanager
+def _main_module_hidden() -> Iterator[None]:
+    """New processes re-run the calling script unless it has a __main__ guard. Ours need none."""
+    names = vars(sys.modules["__main__"])
+    hidden: dict[str, object] = {
+        name: names.pop(name) for name in ("__file__", "__spec__") if name in names
+    }
+    names["__spec__"] = None
+    try:
+        yield
+    finally:
+        names.update(hidden)

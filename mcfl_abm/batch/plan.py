@@ -1,0 +1,150 @@
+"""A sweep file, read and checked into the runs that it asks for."""
+
+import hashlib
+import math
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from mcfl_abm.errors import InputError, SettingError, shown
+from mcfl_abm.models.setting import Setting
+from mcfl_abm.models.workshop import Workshop
+from mcfl_abm.scenario.files import blamed_on, read_scenario, read_toml, resolve
+from mcfl_abm.scenario.keys import read_section
+from mcfl_abm.scenario.overrides import flattened
+from mcfl_abm.scenario.parse import check_format, to_dict
+from mcfl_abm.scenario.schema import Count, Scenario, Seed
+from mcfl_abm.store.manifest import new_manifest
+from mcfl_abm.store.sweeps import Key
+from mcfl_abm.store.tables import label
+
+FORMAT = 1
+MAX_RUNS = 10_000_000
+MAX_POINTS = 200_000
+
+SweepSource = str | os.PathLike[str] | Mapping[str, Any]
+_Keys = Annotated[dict[str, Any], Meta(title="a table of scenario keys")]
+
+
+class SweepFile(msgspec.Struct, frozen=True):
+    format: Literal[1] = 1
+    scenario: Annotated[
+        str | dict[str, Any], Meta(title="a built-in name, a path, or a table of its keys")
+    ] = "digits"
+    seeds: Annotated[
+        Count | Annotated[tuple[Seed, ...], Meta(min_length=1)],
+        Meta(title="how many seeds, or a list of whole numbers"),
+    ] = 1
+    set: _Keys = {}
+    grid: _Keys = {}
+
+
+@dataclass(frozen=True)
+class Point:
+    values: tuple[Any, ...]
+    scenario: Scenario
+    digest: bytes  # Of all that decides its results, the seed apart.
+
+    def run_id(self, seed: int) -> str:
+        return hashlib.blake2b(self.digest + str(seed).encode(), digest_size=8).hexdigest()
+
+
+@dataclass(frozen=True)
+class Plan:
+    points: list[Point]
+    seeds: tuple[int, ...] | range
+    workshop: Workshop
+    manifest: dict[str, Any]
+
+    def __len__(self) -> int:
+        return len(self.points) * len(self.seeds)
+
+    def keys(self) -> Iterator[Key]:
+        for point, seed in product(self.points, self.seeds):
+            yield point.run_id(seed), seed, *point.values
+
+
+def read_plan(source: SweepSource) -> Plan:
+    """Check every grid point, and read each data file once."""
+    is_file = not isinstance(source, Mapping)
+    raw = source if isinstance(source, Mapping) else read_toml(Path(source))
+    folder = Path() if isinstance(source, Mapping) else Path(source).parent
+    with blamed_on(Path(str(source)) if is_file else None):
+        check_format(raw.get("format", FORMAT), FORMAT)
+        file = read_section(SweepFile, "", raw)
+        seeds = range(file.seeds) if isinstance(file.seeds, int) else file.seeds
+        grid = _checked_grid(flattened(file.grid), seeds)
+        base, fixed = read_scenario(file.scenario, folder), flattened(file.set)
+        workshop = Workshop()
+        points: dict[bytes, Point] = {}
+        inputs: dict[str, str] = {}
+        for values in product(*grid.values()):
+            changes = dict(zip(grid, values, strict=True))
+            try:
+                scenario = resolve(base, fixed | changes | {"seed": seeds[0]}, folder)
+                setting = Setting(scenario, workshop)
+                setting.check()
+            except InputError as error:
+                where = ", ".join(f"{key} = {label(value)}" for key, value in changes.items())
+                raise type(error)(f"{error}{f' (At {where}.)' * bool(where)}") from None
+            inputs |= setting.inputs()
+            point = Point(values, scenario, _digest(setting))
+            if (twin := points.setdefault(point.digest, point)) is not point:
+                raise SettingError(
+                    f"grid has the same run twice, at {shown(twin.values)} and {shown(values)}. "
+                    "List each value once."
+                )
+    first = next(iter(points.values())).scenario
+    details = {
+        "scenario": to_dict(first),
+        "portable_scenario": _portable(first),
+        "grid": grid,
+        "seeds": file.seeds,
+        "inputs": inputs,
+        "sweep": msgspec.to_builtins(file) | {"set": fixed, "grid": grid},
+    }
+    return Plan(list(points.values()), seeds, workshop, new_manifest("sweep", details))
+
+
+def _checked_grid(grid: dict[str, Any], seeds: tuple[int, ...] | range) -> dict[str, list[Any]]:
+    for key, values in grid.items():
+        if key == "seed":
+            raise SettingError("grid has seed. List the seeds in `seeds`, above [grid].")
+        if not isinstance(values, list) or not values:
+            raise SettingError(
+                f"grid gives {key} the value {shown(values)}, but it must be a list of one or "
+                "more values. Put keys that do not vary under [set]."
+            )
+    points = math.prod(map(len, grid.values()))
+    if points > MAX_POINTS or points * len(seeds) > MAX_RUNS:
+        raise SettingError(
+            f"grid has {points:,} points for each of {len(seeds):,} seeds, and the limits are "
+            f"{MAX_POINTS:,} points and {MAX_RUNS:,} runs. Split the sweep."
+        )
+    if isinstance(seeds, tuple) and len(set(seeds)) < len(seeds):
+        raise SettingError(f"seeds is {shown(seeds)}. List each seed once.")
+    return grid
+
+
+def _portable(scenario: Scenario) -> dict[str, Any]:
+    """The scenario with its files named but not placed, so that a study can be moved."""
+
+    def unplaced(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: unplaced(item) for key, item in value.items() if key != "seed"}
+        if isinstance(value, list):
+            return [unplaced(item) for item in value]
+        return os.path.basename(value) if isinstance(value, str) and os.path.isabs(value) else value
+
+    return dict(unplaced(to_dict(scenario)))
+
+
+def _digest(setting: Setting) -> bytes:
+    facts = msgspec.json.encode([_portable(setting.scenario), setting.inputs()], order="sorted")
+    return hashlib.blake2b(facts).digest()

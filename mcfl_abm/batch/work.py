@@ -1,0 +1,27 @@
+"""Do runs and pack their results. This is all that a worker needs, here or on a cluster."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from mcfl_abm.errors import InputError
+from mcfl_abm.models.setting import Setting
+from mcfl_abm.models.workshop import Workshop
+from mcfl_abm.runner import one_blas_thread, simulate
+from mcfl_abm.scenario.schema import Scenario
+from mcfl_abm.store.journal import Finished, pack, pack_failure
+
+Job = tuple[str, Scenario, int]
+"""A run's id, its grid point's scenario, and its seed."""
+
+
+def work(jobs: Iterable[Job], workshop: Workshop) -> Iterator[Finished]:
+    with one_blas_thread():
+        for run_id, scenario, seed in jobs:
+            try:
+                outcome = simulate(Setting(replace(scenario, seed=seed), workshop))
+                finished = run_id, True, pack(outcome.rows, outcome.warnings)
+            except Exception as error:  # One run's failure must not stop the others.
+                kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+                finished = run_id, False, pack_failure(f"{kind}{error}")
+            yield finished

@@ -1,0 +1,49 @@
+"""Commands that present a saved run or sweep."""
+
+from pathlib import Path
+
+import click
+
+from mcfl_abm.cli import options
+
+
+@click.command()
+@click.argument("folder", metavar="RUN")
+@options.as_json
+def report(folder: str, as_json: bool) -> None:
+    """Write RUN/report.html, one page that works offline."""
+    from mcfl_abm import analysis
+    from mcfl_abm.cli import display
+
+    with display.progress_display():
+        path = analysis.report(folder)
+    if as_json:
+        display.print_json({"report": str(path)})
+    else:
+        display.print_path("Saved", path)
+
+
+@click.command()
+@click.argument("folder", metavar="RUN")
+@options.as_json
+def export(folder: str, as_json: bool) -> None:
+    """Write the tables as CSV, into RUN/csv."""
+    from mcfl_abm.analysis import to_csv
+    from mcfl_abm.cli import display
+    from mcfl_abm.store.folder import writing_to
+    from mcfl_abm.store.results import load
+    from mcfl_abm.store.tables import SCHEMAS
+
+    with display.progress_display():
+        results, out = load(folder), Path(folder, "csv")
+    with writing_to(out):
+        out.mkdir(exist_ok=True)
+    for name in [*SCHEMAS, "runs"] if results.is_sweep else SCHEMAS:
+        to_csv(getattr(results, name), out / f"{name}.csv")
+    if as_json:
+        display.print_json({"out": str(out)})
+    else:
+        display.print_path("Saved in", out)
+
+
+COMMANDS = (report, export)
