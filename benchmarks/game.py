@@ -6,13 +6,15 @@ from functools import partial
 import numpy as np
 
 from benchmarks.measure import Row, seconds
-from mcfl_abm.data.partition import HOSPITALS, apportion
+from mcfl_abm.data.partition import apportion
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.curves import Power
 from mcfl_abm.game.mechanisms import shapley
 from mcfl_abm.game.situation import Options
 from mcfl_abm.game.splits import even
+from mcfl_abm.game.splitting import SplittingGame
 from mcfl_abm.game.value import Value, tabulate
+from mcfl_abm.scenario.population import HOSPITALS
 
 
 def rows(tiny: bool) -> Iterator[Row]:
@@ -36,7 +38,11 @@ def rows(tiny: bool) -> Iterator[Row]:
 
     v = tabulate(Power(), int(sizes.sum()))
     terms = Terms(int(sizes[0]), 10, data_cost=0.9 / v.table[-1])
-    options = partial(Options, shapley, v, terms, sizes[1:])
+    honest = tuple((size,) for size in sizes.tolist())
+
+    def options() -> Options:
+        return SplittingGame(shapley, v, [terms]).situation(0, honest).options
+
     pairs = [(amount, count) for count in range(1, 11) for amount in range(count, terms.size + 1)]
     everything, found = even(*np.array(pairs).T), []
     scan = timed(lambda: found.append(options().utilities(everything).argmax()))

@@ -41,6 +41,7 @@ def run(
     check_destination(fresh_folder(name) if out is None else Path(out), overwrite)
     with blamed_on(scenario, overrides), one_blas_thread():
         setting = open_setting(scenario, overrides, data)
+        setting.check()
         outcome = simulate(setting, progress)
     folder = fresh_folder(name) if out is None else Path(out)
     tables = {name: to_arrow(name, rows) for name, rows in outcome.rows.items()}

@@ -7,33 +7,67 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcfl_abm.errors import InputError, shown
-from mcfl_abm.game.curves import Curve
+from mcfl_abm.game.curves import Curve, NonNegative
 from mcfl_abm.game.mechanisms import MECHANISMS
+from mcfl_abm.game.net import OnNetValue
 from mcfl_abm.game.types import Floats, Ints
-from mcfl_abm.game.value import MAX_SAMPLES, Value, sample_counts, tabulate
-from mcfl_abm.scenario.keys import require_choice
+from mcfl_abm.game.value import MAX_SAMPLES, Value, tabulate, value_of
+from mcfl_abm.game.weighted import Weighted
+from mcfl_abm.scenario.keys import read_value, require_choice
 from mcfl_abm.scenario.overrides import parse_value_words
 from mcfl_abm.scenario.parse import parse_value
 
 ValueLike = str | Callable[[Any], Any] | ArrayLike
 
 
-def shares(sizes: ArrayLike, value: ValueLike = "power", mechanism: str = "shapley") -> Floats:
+def shares(
+    sizes: ArrayLike,
+    value: ValueLike = "power",
+    mechanism: str = "shapley",
+    *,
+    weights: Callable[[Any], Any] | ArrayLike | None = None,
+    net_value_cost: float = 0.0,
+) -> Floats:
     """Return each identity's payout.
 
     `value` is a vectorised function of the sample count, an array v[0..N], or a kind such as
-    "power:exponent=0.3". It must give v(0) = 0.
+    "power:exponent=0.3". It must give v(0) = 0. `weights` are the level weights of "shapley", as
+    a function or an array from level 0; the default is linear. With `net_value_cost` = C, the
+    mechanism shares v(n) - C * identities ** 0.75.
     """
-    return payouts_and_value(sizes, value, mechanism)[0]
+    return payouts_and_value(sizes, value, mechanism, weights, net_value_cost)[0]
 
 
-def payouts_and_value(sizes: ArrayLike, value: ValueLike, mechanism: str) -> tuple[Floats, float]:
+def payouts_and_value(
+    sizes: ArrayLike,
+    value: ValueLike,
+    mechanism: str,
+    weights: Callable[[Any], Any] | ArrayLike | None = None,
+    net_value_cost: float = 0.0,
+) -> tuple[Floats, float]:
     require_choice("mechanism", mechanism, MECHANISMS)
+    charge = read_value("net_value_cost", net_value_cost, NonNegative)
     whole = _checked_sizes(sizes)
     v = _tabulated(value, max(1, int(whole.sum())))
     if len(whole) == 0:
         return np.zeros(0), 0.0
-    return MECHANISMS[mechanism](whole, v), float(v[whole.sum()])
+    rule = MECHANISMS[mechanism] if weights is None else _weighted(mechanism, weights, whole.max())
+    return (OnNetValue(rule, charge) if charge else rule)(whole, v), float(v[whole.sum()])
+
+
+def _weighted(mechanism: str, weights: Callable[[Any], Any] | ArrayLike, top: int) -> Weighted:
+    if mechanism != "shapley":
+        raise InputError(f"weights belong to 'shapley', not {shown(mechanism)}. Leave them out.")
+    table = np.array(weights(np.arange(top + 1.0)) if callable(weights) else weights, dtype=float)
+    levels = table[1 : top + 1] if table.ndim == 1 else np.zeros(0)
+    if len(levels) < top or not (
+        0 < levels[0] <= levels[-1] < np.inf and (np.diff(levels) >= 0).all()
+    ):
+        raise InputError(
+            f"weights is {shown(table.tolist())}, but levels 1 to {top} need positive weights "
+            "that never fall. An array starts at level 0."
+        )
+    return Weighted(lambda t: levels[np.minimum(t, top).astype(np.int64) - 1])
 
 
 def _checked_sizes(sizes: ArrayLike) -> Ints:
@@ -54,20 +88,8 @@ def _tabulated(value: ValueLike, total: int) -> Value:
     if isinstance(value, str):
         kind = parse_value(parse_value_words(value))
         if not isinstance(kind, Curve):
-            raise InputError(f"The value {shown(value)} needs data. Use it in a scenario instead.")
+            raise InputError(
+                f"The value {shown(value)} needs data or a file. Use it in a scenario."
+            )
         return tabulate(kind, total)
-    counts = sample_counts(total)
-    try:
-        with np.errstate(all="ignore"):
-            table = np.array(value(counts) if callable(value) else value, dtype=np.float64)
-    except (TypeError, ValueError, IndexError) as error:
-        raise InputError(
-            f"value gave no numbers ({error}). Give an array v[0..N], or a function that takes "
-            "an array of sample counts, such as numpy.sqrt."
-        ) from error
-    if table.ndim != 1 or len(table) <= total:
-        raise InputError(
-            f"value has shape {table.shape}, but these sizes need v[0..{total}]. "
-            f"Give at least {total + 1:,} numbers."
-        )
-    return Value(table[: total + 1])
+    return value_of(value, total)

@@ -7,13 +7,14 @@ from functools import cache
 from typing import Any
 
 import msgspec
-import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from mcfl_abm.agents.platform import Trained
 from mcfl_abm.data.describe import describe
+from mcfl_abm.game.value import Value
+from mcfl_abm.models.logs import curve_rows, gains_alone, play_rows, result_rows
 from mcfl_abm.models.setting import Setting
-from mcfl_abm.models.splitting import OWNER_REPORTERS, SplittingModel
+from mcfl_abm.models.splitting import SplittingModel
+from mcfl_abm.plugins import short_name
 from mcfl_abm.scenario.parse import to_dict
 from mcfl_abm.store.tables import SCHEMAS, Row, Rows
 
@@ -64,24 +65,18 @@ def simulate(setting: Setting, progress: Progress = silent) -> Outcome:
     parts = 1 + 2 * len(arms)
     progress("Valuing the data", 0, parts)
     outcome = Outcome(warnings=setting.warnings())
-    outcome.rows["curve"] = _curve_rows(setting)
+    outcome.rows["curve"] = curve_rows(setting)
     for number, arm in enumerate(arms):
-        progress(f"{arm}: owners respond", 1 + 2 * number, parts)
+        progress(f"{short_name(arm)}: owners respond", 1 + 2 * number, parts)
         model = SplittingModel(setting, arm)
-        gains = _gains_alone(model)
+        gains = gains_alone(model)
         model.play()
-        progress(f"{arm}: training", 2 + 2 * number, parts)
+        progress(f"{short_name(arm)}: training", 2 + 2 * number, parts)
         for gain, owner in zip(gains, model.owners, strict=True):
             gain["final_utility"] = owner.standing.utility
-        trained = model.train()
-        tables = {
-            "summary": [_summary_row(model, trained)],
-            "gains": gains,
-            **_play_rows(model),
-            **_training_rows(model, trained),
-        }
-        for name, rows in tables.items():
-            outcome.rows[name] += [{"arm": arm, "mechanism": arm, **row} for row in rows]
+        names = {"arm": short_name(arm), "mechanism": short_name(model.platform.mechanism)}
+        for name, rows in {"gains": gains, **play_rows(model), **result_rows(model)}.items():
+            outcome.rows[name] += [names | row for row in rows]
     outcome.warnings += _arm_warnings(outcome.rows["summary"])
     return outcome
 
@@ -89,8 +84,8 @@ def simulate(setting: Setting, progress: Progress = silent) -> Outcome:
 def run_details(setting: Setting, outcome: Outcome) -> dict[str, Any]:
     """The part of a manifest that describes one run."""
     v, curve, trainer = setting.value, setting.curve, setting.trainer
-    value: dict[str, Any] = {"increasing": v.increasing, "concave": v.concave}
-    value["strictly_concave"] = v.strictly_concave
+    shape = ("increasing", "concave", "strictly_concave") if isinstance(v, Value) else ()
+    value: dict[str, Any] = {trait: getattr(v, trait) for trait in shape}
     if curve is not None:
         value |= {"fit": msgspec.to_builtins(setting.priced(curve.fit)), "r2": curve.r_squared}
     return {
@@ -103,138 +98,6 @@ def run_details(setting: Setting, outcome: Outcome) -> dict[str, Any]:
         "learning_rate": trainer.problem.learning_rate if trainer else None,
         "warnings": outcome.warnings,
     }
-
-
-def _curve_rows(setting: Setting) -> list[Row]:
-    if (curve := setting.curve) is None:
-        return []
-    fitted = curve.fit.at(curve.sizes.astype(float)).tolist()
-    return [
-        {"samples": size, "repeat": repeat, "gain": gain, "fitted_gain": fit}
-        for size, gains, fit in zip(curve.sizes.tolist(), curve.gains.tolist(), fitted, strict=True)
-        for repeat, gain in enumerate(gains)
-    ]
-
-
-def _gains_alone(model: SplittingModel) -> list[Row]:
-    """Each owner's best against honest rivals, with and without further identities."""
-    rows = []
-    for owner in model.owners:
-        alone = owner.situation.best()
-        unsplit = owner.situation.best_unsplit() if len(alone.action) > 1 else alone
-        rows.append(
-            {
-                "owner": owner.name,
-                "size": owner.size,
-                "alone_identities": len(alone.action),
-                "unsplit_utility": unsplit.utility,
-                "alone_utility": alone.utility,
-            }
-        )
-    return rows
-
-
-def _play_rows(model: SplittingModel) -> Rows:
-    """The DataCollector's records, read directly: its DataFrames would cost more than the game."""
-    collected = model.datacollector
-    columns = collected.model_vars
-    rounds = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    names = [name.removeprefix("owner_") for name in OWNER_REPORTERS]
-    owners = [
-        {"round": step, **dict(zip(names, report, strict=True))}
-        for records in collected._agent_records.values()
-        for step, _, *report in records
-        if report[0] is not None
-    ]
-    return {"rounds": rounds, "owners": owners}
-
-
-def _training_rows(model: SplittingModel, trained: Trained) -> Rows:
-    trainer, scan = model.platform.trainer, trained.scan
-    if trainer is None or trained.history is None:
-        return {}
-    messages = 2 * model.platform.settlement.identities  # One up and one down for each.
-    return {
-        "training": [
-            {
-                "sync": sync,
-                "step": point.step,
-                "train_loss": point.train_loss,
-                "test_loss": point.test_loss,
-                f"test_{trainer.problem.loss.score_name}": point.test_score,
-                "messages": messages,
-                "bytes": messages * trainer.model_bytes,
-            }
-            for sync, point in enumerate(trained.history.checkpoints, start=1)
-        ],
-        "scan": [
-            {"syncs": syncs, "train_loss": loss, "target_loss": scan and scan.target}
-            for syncs, loss in enumerate(scan.losses if scan else (), start=1)
-        ],
-    }
-
-
-def _summary_row(model: SplittingModel, trained: Trained) -> Row:
-    settled, price = model.platform.settlement, model.setting.scenario.platform.sync_cost
-    paid, fees = float(settled.payouts.sum()), float(settled.fees.sum())
-    honest = model.train(model.honest_profile)
-    certificates = {owner.standing.certificate for owner in model.owners}
-    row: Row = {
-        "status": model.status,
-        "certificate": next(c for c in ("searched", "theorem", "exact") if c in certificates),
-        "rounds": model.round,
-        "identities": settled.identities,
-        "samples": settled.samples,
-        "value": settled.value,
-        "paid": paid,
-        "paid_share": paid / settled.value if settled.value else None,
-        "fees": fees,
-        "max_regret": model.max_regret,
-        "n_sync": trained.n_sync,
-        "sync_flag": trained.flag,
-        "honest_n_sync": honest.n_sync,
-        "honest_sync_cost": None if honest.n_sync is None else price * honest.n_sync,
-    }
-    if (planned := model.optimum()) is not None:
-        row["optimal_welfare"] = planned.welfare
-    if trained.n_sync is not None:
-        cost = price * trained.n_sync
-        row["sync_cost"], row["system_efficiency"] = cost, paid - cost
-        row["social_welfare"] = settled.value - cost
-        row["net_welfare"] = settled.value - cost - (float(settled.costs.sum()) - fees)
-        row["messages"] = 2 * settled.identities * trained.n_sync
-    return row | _scores(model, trained, honest) | _paid_interval(model)
-
-
-def _scores(model: SplittingModel, trained: Trained, honest: Trained) -> Row:
-    trainer = model.platform.trainer
-    if trainer is None or trained.history is None:
-        return {}
-    row: Row = {}
-    score = f"test_{trainer.problem.loss.score_name}"
-    if trained.n_sync is not None:
-        row["bytes"] = (
-            2 * model.platform.settlement.identities * trained.n_sync * trainer.model_bytes
-        )
-    if final := trained.history.final:
-        row |= {"train_loss": final.train_loss, "test_loss": final.test_loss}
-        row[score] = final.test_score
-    if thrifty := trainer.train(model.clients(model.profile), honest.schedule).final:
-        row["test_loss_at_honest_syncs"] = thrifty.test_loss
-        row[f"{score}_at_honest_syncs"] = thrifty.test_score
-    return row
-
-
-def _paid_interval(model: SplittingModel) -> Row:
-    """Marginal payouts rest on the measured curve's tail, so say how far refits move them."""
-    setting = model.setting
-    if setting.curve is None or model.platform.mechanism != "marginal":
-        return {}
-    sizes = np.array([size for action in model.profile for size in action], dtype=float)
-    curves = [setting.priced(fit) for fit in (setting.curve.fit, *setting.curve.refits)]
-    paid = [float((c.at(sizes.sum()) - c.at(sizes.sum() - sizes)).sum()) for c in curves]
-    low, high = np.quantile(paid, [0.05, 0.95]).tolist()
-    return {"paid_low": min(low, paid[0]), "paid_high": max(high, paid[0])}
 
 
 def _arm_warnings(summary: list[Row]) -> list[str]:

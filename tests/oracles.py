@@ -59,11 +59,18 @@ def balanced_marginal(sizes, v):
     )
 
 
+def anonymous_shapley(sizes, v):
+    """Every sample is a player, and the k-th to arrive adds v(k) - v(k - 1)."""
+    n = sum(sizes)
+    return np.array(sizes) * np.mean([v[k] - v[k - 1] for k in range(1, n + 1)])
+
+
 MECHANISMS = {
     "shapley": multi_choice_shapley,
     "classic-shapley": classic_shapley,
     "marginal": marginal,
     "balanced-marginal": balanced_marginal,
+    "anonymous-shapley": anonymous_shapley,
     "equal": equal,
     "proportional": proportional,
 }

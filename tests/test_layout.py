@@ -2,8 +2,8 @@ import ast
 
 LAYERS = [
     {"errors", "text"},
-    {"game"},
-    {"scenario", "plugins"},
+    {"game", "plugins"},
+    {"scenario"},
     {"data", "payouts"},
     {"learning"},
     {"agents"},

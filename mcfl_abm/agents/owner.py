@@ -3,18 +3,20 @@
 from dataclasses import dataclass
 
 import mesa
-import numpy as np
+from mesa.discrete_space import CellAgent
 
 from mcfl_abm.agents.strategies import Strategy
-from mcfl_abm.game.situation import Situation
-from mcfl_abm.game.types import Action, Certificate, Floats, Ints
+from mcfl_abm.game.situation import Neighbour, Situation
+from mcfl_abm.game.types import Action, Certificate, Ints
 
 
 @dataclass(frozen=True)
 class Standing:
-    """How an owner fares at the current profile."""
+    """How an owner fared when the last round closed."""
 
+    action: Action
     payout: float
+    payout_error: float
     cost: float
     fees: float
     utility: float
@@ -22,7 +24,7 @@ class Standing:
     certificate: Certificate
 
 
-class Owner(mesa.Agent):
+class Owner(CellAgent):
     standing: Standing
 
     def __init__(
@@ -39,6 +41,7 @@ class Owner(mesa.Agent):
         self.strategy, self.rows = strategy, rows
         self.action: Action = (size,)
         self.planned: Action = self.action
+        self._honest_utility: float | None = None
 
     @property
     def situation(self) -> Situation:
@@ -46,19 +49,26 @@ class Owner(mesa.Agent):
 
     def step(self) -> None:
         """Choose against the rivals' actions; nobody sees the choice until `advance`."""
-        self.planned = self.strategy(self.situation, self.rng)
+        seen = Situation(self.action, self.situation.options, self._neighbours, self._as_seen())
+        self.planned = self.strategy(seen, self.rng)
 
     def advance(self) -> None:
         self.action = self.planned
 
-    def receive(self, payout: float, cost: float, fees: float) -> None:
-        best = self.situation.best()
-        self.standing = Standing(payout, cost, fees, payout - cost, best.regret, best.certificate)
+    def receive(self, payout: float, error: float, cost: float, fees: float) -> None:
+        best, utility = self.situation.best(), payout - cost
+        self.standing = Standing(
+            self.action, payout, error, cost, fees, utility, best.regret, best.certificate
+        )
+        if self._honest_utility is None:
+            self._honest_utility = utility
 
-    def clients(self, action: Action, sort_by: Floats | None = None) -> list[Ints]:
-        """Consecutive slices of its shuffled rows, one per identity. The rest stay at home."""
-        assert self.rows is not None
-        given = self.rows[: sum(action)]
-        if sort_by is not None:
-            given = given[np.argsort(sort_by[given], kind="stable")]
-        return np.split(given, np.cumsum(action))[:-1] if action else []
+    def _as_seen(self) -> Neighbour:
+        utility = self.standing.utility
+        gain = utility - (self._honest_utility or 0)
+        return Neighbour(self.size, self.standing.action, utility, gain)
+
+    def _neighbours(self) -> list[Neighbour]:
+        self.model.connect_owners()
+        others = sorted(self.cell.neighborhood.agents, key=lambda other: other.index)
+        return [other._as_seen() for other in others]

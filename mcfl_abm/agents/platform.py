@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import mesa
+import numpy as np
 
 from mcfl_abm.agents.owner import Owner
 from mcfl_abm.game import syncs
-from mcfl_abm.game.splitting import Settlement, SplittingGame
+from mcfl_abm.game.splitting import Game, Settlement
 from mcfl_abm.game.types import Ints
 from mcfl_abm.scenario.schema import Training
 
@@ -29,22 +30,25 @@ class Trained:
 
 class Platform(mesa.Agent):
     mechanism: str
-    game: SplittingGame
+    game: Game
     settlement: Settlement
 
     def __init__(self, model: mesa.Model, settings: Training, trainer: "Trainer | None") -> None:
         super().__init__(model)
         self.settings, self.trainer = settings, trainer
 
-    def announce(self, mechanism: str, game: SplittingGame) -> None:
+    def announce(self, mechanism: str, game: Game) -> None:
         self.mechanism, self.game = mechanism, game
+
+    @property
+    def identity_fee(self) -> float:
+        return self.game.terms[0].identity_fee
 
     def pay(self, owners: Sequence[Owner]) -> None:
         self.settlement = paid = self.game.settle(self.model.profile)
-        for owner, *amounts in zip(
-            owners, paid.payouts.tolist(), paid.costs.tolist(), paid.fees.tolist(), strict=True
-        ):
-            owner.receive(*amounts)
+        amounts = np.column_stack([paid.payouts, paid.errors, paid.costs, paid.fees]).tolist()
+        for owner, own in zip(owners, amounts, strict=True):
+            owner.receive(*own)
 
     def count_syncs(self, identities: int) -> Trained:
         """The synchronisations that the settings fix for so many identities, without training."""

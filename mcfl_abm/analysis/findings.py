@@ -67,6 +67,9 @@ def comparison(results: Results) -> pd.DataFrame:
     lines["Social welfare"] = summary["social_welfare"].map(figure)
     if not summary["net_welfare"].equals(summary["social_welfare"]):
         lines["Net welfare"] = summary["net_welfare"].map(figure)
+    if summary["equilibria"].notna().any():
+        for column in ("equilibria", "cycles", "price_of_anarchy", "price_of_stability"):
+            lines[words(column)] = summary[column].map(figure)
     return pd.DataFrame(lines).reindex(summary.index).T
 
 
@@ -124,6 +127,7 @@ def findings(results: Results) -> list[tuple[str, str]]:
         gains = results.gains[results.gains["arm"] == arm["arm"]]
         final = last_round[last_round["arm"] == arm["arm"]]
         sentences = [
+            *([f"The rule changed to {arm['mechanism']}."] * (arm["mechanism"] != arm["arm"])),
             *_temptation(gains, final),
             *_withholding(final),
             *_bill(arm, score),
@@ -156,11 +160,13 @@ def _temptation(gains: pd.DataFrame, final: pd.DataFrame) -> list[str]:
     top = gains.iloc[int(gain.argmax())]
     unsplit, kept = top["unsplit_utility"], top["final_utility"] - top["unsplit_utility"]
     is_changed = abs(kept) > 1e-9 * abs(unsplit)
-    who = "all have" if splitters == len(final) else f"{splitters} of {len(final)} have"
+    when = "Once all have split"
+    if splitters < len(final):
+        when = f"When play ends, with {splitters} of {len(final)} split"
     return [
         f"By splitting alone into {top['alone_identities']:,} identities, {top['owner']} goes "
         f"from {figure(unsplit)} to {figure(top['alone_utility'])} (+{figure(gain.max())}).",
-        f"Once {who} split, it has {figure(top['final_utility'])} "
+        f"{when}, it has {figure(top['final_utility'])} "
         + (f"({'+' * bool(kept > 0)}{figure(kept)})." if is_changed else "(no gain)."),
     ]
 

@@ -2,13 +2,14 @@
 
 import pickle
 import queue
+import signal
 import threading
 import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -58,6 +59,7 @@ class Dispatcher:
         self.client, self.on_idle = client, on_idle
         self.name = f"mcfl-{uuid.uuid4().hex}"
         self.seeds = (list(same) for _, same in groupby(jobs, key=lambda job: job[2]))
+        self.is_interrupted = False
         self.lanes: dict[str, _Lane] = {}
         self.suspects: deque[Job] = deque()  # From a chunk that killed its workers.
         self.flying: dict[Future[Any], tuple[_Lane, list[Job]]] = {}
@@ -72,9 +74,10 @@ class Dispatcher:
                 f"Install mcfl-abm {__version__} for its scheduler and every worker."
             ) from None
         try:
-            while self._fill_lanes():
-                with suppress(queue.Empty):  # Look for new workers now and then.
-                    yield self._land(self.landed.get(timeout=2))
+            with self._interrupts_deferred():
+                while self._fill_lanes():
+                    with suppress(queue.Empty):  # Look for new workers now and then.
+                        yield self._land(self.landed.get(timeout=0.5))
         except (CancelledError, OSError):
             raise InputError(
                 "The connection to the Dask scheduler was lost. The runs finished so far are "
@@ -85,6 +88,19 @@ class Dispatcher:
                 with suppress(OSError, ValueError):
                     self.client.cancel(list(self.flying))
                     self.client.unregister_worker_plugin(self.name)
+
+    @contextmanager
+    def _interrupts_deferred(self) -> Iterator[None]:
+        """Note Ctrl-C and act on it in the loop: raised inside a Future's finaliser, it is lost."""
+        is_main = threading.current_thread() is threading.main_thread()
+        if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+            yield
+            return
+        signal.signal(signal.SIGINT, lambda *_: setattr(self, "is_interrupted", True))
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def _fill_lanes(self) -> bool:
         """Give every idle worker a chunk. Return whether anything is left to wait for."""
@@ -107,6 +123,8 @@ class Dispatcher:
         return bool(self.flying)
 
     def _workers(self) -> list[str]:
+        if self.is_interrupted:
+            raise KeyboardInterrupt
         if self.client.status != "running":
             raise CancelledError
         return list(self.client.nthreads())

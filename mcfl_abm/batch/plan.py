@@ -80,7 +80,7 @@ def read_plan(source: SweepSource) -> Plan:
         file = read_section(SweepFile, "", raw)
         seeds = range(file.seeds) if isinstance(file.seeds, int) else file.seeds
         grid = _checked_grid(flattened(file.grid), seeds)
-        base, fixed = read_scenario(file.scenario, folder), flattened(file.set)
+        base, fixed = read_scenario(file.scenario, folder), flattened(file.set, depth=1)
         workshop = Workshop()
         points: dict[bytes, Point] = {}
         inputs: dict[str, str] = {}
@@ -137,7 +137,7 @@ def _portable(scenario: Scenario) -> dict[str, Any]:
 
     def unplaced(value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: unplaced(item) for key, item in value.items() if key != "seed"}
+            return {unplaced(key): unplaced(item) for key, item in value.items() if key != "seed"}
         if isinstance(value, list):
             return [unplaced(item) for item in value]
         return os.path.basename(value) if isinstance(value, str) and os.path.isabs(value) else value

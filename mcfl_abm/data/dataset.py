@@ -10,7 +10,8 @@ from mcfl_abm.data.partition import divide
 from mcfl_abm.data.records import Records
 from mcfl_abm.errors import InputError
 from mcfl_abm.game.types import Floats, Ints
-from mcfl_abm.scenario.schema import Data
+from mcfl_abm.scenario.population import numbers_of, sizes_of
+from mcfl_abm.scenario.schema import Data, Owners
 from mcfl_abm.scenario.streams import Stream
 
 MAX_LEVELS = 100  # Rarer categories are encoded as none of the others.
@@ -33,19 +34,38 @@ class Dataset:
         return np.concatenate(self.owner_rows)
 
 
-def build_dataset(
-    records: Records, options: Data, sizes: tuple[int, ...] | None, seed: int
-) -> Dataset:
-    owned, test = divide(records, options, sizes, Stream.DATA.rng(seed))
+def build_dataset(records: Records, options: Data, owners: Owners, seed: int) -> Dataset:
+    sizes = sizes_of(owners, seed)
+    owned, test = divide(records, options, sizes, owners.count, Stream.DATA.rng(seed))
     train = np.concatenate(owned)
-    return Dataset(
+    dataset = Dataset(
         features=_encode(records, train),
-        targets=records.targets if records.classes else _standardised(records.targets, train),
+        targets=records.targets.copy()
+        if records.classes
+        else _standardised(records.targets, train),
         classes=len(records.classes),
         owner_names=records.owner_names or numbered_owners(len(owned)),
         owner_rows=tuple(owned),
         test_rows=test,
     )
+    _add_noise(dataset, owners, seed)
+    return dataset
+
+
+def _add_noise(dataset: Dataset, owners: Owners, seed: int) -> None:
+    """Shuffle a fraction of an owner's training labels, and blur its features."""
+    labels, features = (
+        numbers_of(owners, key, len(dataset.owner_rows), seed)
+        for key in ("label_noise", "feature_noise")
+    )
+    for owner, rows in enumerate(dataset.owner_rows):
+        if labels[owner] or features[owner]:
+            rng = Stream.NOISE.rng(seed, owner)
+            spoilt = rng.permutation(rows)[: round(labels[owner] * len(rows))]
+            dataset.targets[spoilt] = rng.permutation(dataset.targets[spoilt])
+        if features[owner]:
+            shape = (len(rows), *dataset.features.shape[1:])
+            dataset.features[rows] += rng.normal(0, features[owner], shape)
 
 
 def numbered_owners(count: int) -> tuple[str, ...]:

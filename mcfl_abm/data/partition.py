@@ -7,21 +7,31 @@ import numpy as np
 from mcfl_abm.data.records import Records
 from mcfl_abm.errors import InputError, SettingError, counted, shown
 from mcfl_abm.game.types import Floats, Ints
+from mcfl_abm.scenario.population import HOSPITALS, largest_remainders, stretched
 from mcfl_abm.scenario.schema import Data
-
-HOSPITALS = (12413, 3954, 3363, 2259, 819, 439)
-"""The image counts of Fed-ISIC2019's six centres."""
 
 
 def divide(
-    records: Records, options: Data, sizes: tuple[int, ...] | None, rng: np.random.Generator
+    records: Records,
+    options: Data,
+    sizes: tuple[int, ...] | None,
+    count: int | None,
+    rng: np.random.Generator,
 ) -> tuple[list[Ints], Ints]:
     """Return each owner's training rows, shuffled, and the test rows."""
     order = rng.permutation(len(records.targets))
     if records.owner_of is None:
         held_out = int(options.test_fraction * len(order))
-        owned, test = _partition(order[held_out:], records, options, sizes, rng), order[:held_out]
+        test, rest = order[:held_out], order[held_out:]
+        owned = _partition(
+            rest, records, options, _shares(records, options, sizes, count, len(rest)), rng
+        )
     else:
+        if count not in (None, len(records.owner_names)):
+            raise SettingError(
+                f"owners.count is {count}, but the data has "
+                f"{counted(len(records.owner_names), 'owner')}. Leave the key out."
+            )
         by_owner = order[np.argsort(records.owner_of[order], kind="stable")]
         groups = np.split(by_owner, np.cumsum(np.bincount(records.owner_of))[:-1])
         parts = [np.split(rows, [int(options.test_fraction * len(rows))]) for rows in groups]
@@ -35,14 +45,10 @@ def divide(
     return owned, test
 
 
-def apportion(total: int, proportions: Sequence[float]) -> Ints:
-    """Whole sizes that add up to total, each at least 1, by largest remainders."""
-    quotas = total * np.asarray(proportions) / np.sum(proportions)
-    if quotas.min() < 1:
-        quotas = 1 + quotas * (total - len(quotas)) / total
-    sizes = np.floor(quotas).astype(np.int64)
-    sizes[np.argsort(sizes - quotas, kind="stable")[: total - sizes.sum()]] += 1
-    return np.asarray(sizes)
+def apportion(total: int, proportions: Sequence[float] | Floats) -> Ints:
+    """Whole sizes in these proportions that add up to total, each at least 1."""
+    sizes = largest_remainders(total, proportions)
+    return sizes if sizes.all() else 1 + largest_remainders(total - len(sizes), proportions)
 
 
 def _trimmed(owned: list[Ints], names: Sequence[str], sizes: tuple[int, ...] | None) -> list[Ints]:
@@ -62,21 +68,22 @@ def _trimmed(owned: list[Ints], names: Sequence[str], sizes: tuple[int, ...] | N
     return [rows[:size] for rows, size in zip(owned, sizes, strict=True)]
 
 
-def _partition(
-    rows: Ints,
-    records: Records,
-    options: Data,
-    given: tuple[int, ...] | None,
-    rng: np.random.Generator,
-) -> list[Ints]:
-    proportions = options.proportions or HOSPITALS
+def _shares(
+    records: Records, options: Data, given: tuple[int, ...] | None, count: int | None, rows: int
+) -> Ints:
+    proportions = stretched(options.proportions or HOSPITALS, count)
     needed = sum(given) if given else len(proportions)
-    if needed > len(rows):
+    if needed > rows:
         raise SettingError(
-            f"{'owners.sizes' if given else 'data.proportions'} needs {counted(needed, 'row')}, "
-            f"but {records.name} has {len(rows):,} for training. Ask for fewer."
+            f"{'owners.sizes' if given else 'owners.count'} needs {counted(needed, 'row')}, "
+            f"but {records.name} has {rows:,} for training. Ask for fewer."
         )
-    sizes = np.array(given) if given else apportion(len(rows), proportions)
+    return np.array(given) if given else apportion(rows, proportions)
+
+
+def _partition(
+    rows: Ints, records: Records, options: Data, sizes: Ints, rng: np.random.Generator
+) -> list[Ints]:
     if options.partition == "iid":
         return np.split(rows, np.cumsum(sizes))[:-1]
     return _skewed(rows, _strata(records, rows), sizes, options.concentration, rng)

@@ -1,13 +1,10 @@
 """The sharing rules: each maps identity sizes and a value function to payouts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from mcfl_abm.game.shapley import Classic, MultiChoice, ShapleyValue
-from mcfl_abm.game.splits import Splits
+from mcfl_abm.game.shapley import Classic, MultiChoice
 from mcfl_abm.game.types import Floats, Ints
 from mcfl_abm.game.value import Value
 
@@ -49,54 +46,7 @@ MECHANISMS: dict[str, Mechanism] = {
     "equal": equal,
     "proportional": proportional,
     "classic-shapley": classic_shapley,
+    # Valued one by one, samples that are all alike are all worth the same (§7.2).
+    "anonymous-shapley": proportional,
     "balanced-marginal": balanced_marginal,
-}
-
-
-@dataclass(frozen=True)
-class OwnPayouts:
-    """One owner's total payout for each of many actions, with its rivals held fixed."""
-
-    of: Callable[[Splits], Floats]
-    affordable: int  # How many actions a search may try without thinking.
-
-
-def own_payouts(mechanism: Mechanism, rivals: Ints, v: Value, size: int, limit: int) -> OwnPayouts:
-    """Pick the fastest way to value the actions of an owner with this size and identity limit."""
-    if mechanism in _CLOSED_FORMS:
-        return OwnPayouts(partial(_CLOSED_FORMS[mechanism], rivals, v), affordable=100_000)
-    if isinstance(mechanism, ShapleyValue):
-        return OwnPayouts(mechanism.against(rivals, v, size, limit), affordable=300)
-    return OwnPayouts(partial(_one_by_one, mechanism, rivals, v), affordable=1000)
-
-
-def _one_by_one(mechanism: Mechanism, rivals: Ints, v: Value, splits: Splits) -> Floats:
-    payouts = np.zeros(len(splits))
-    for row in np.flatnonzero(splits.identities):
-        own = np.repeat(splits.sizes[row], splits.counts[row])
-        payouts[row] = mechanism(np.concatenate([own, rivals]), v)[: len(own)].sum()
-    return payouts
-
-
-def _own_marginal(rivals: Ints, v: Value, splits: Splits) -> Floats:
-    n = (rivals.sum() + splits.amounts)[:, None]
-    without = n - np.where(splits.counts > 0, splits.sizes, 0)
-    return np.asarray(np.einsum("ij,ij->i", v[n] - v[without], splits.counts))
-
-
-def _own_equal(rivals: Ints, v: Value, splits: Splits) -> Floats:
-    own = splits.identities
-    return np.asarray(v[rivals.sum() + splits.amounts] * own / np.maximum(own + len(rivals), 1))
-
-
-def _own_proportional(rivals: Ints, v: Value, splits: Splits) -> Floats:
-    own = splits.amounts
-    n = rivals.sum() + own
-    return np.asarray(v[n] * own / np.maximum(n, 1))
-
-
-_CLOSED_FORMS: dict[Mechanism, Callable[[Ints, Value, Splits], Floats]] = {
-    marginal: _own_marginal,
-    equal: _own_equal,
-    proportional: _own_proportional,
 }

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcfl_abm.game.exponentials import ExponentialSum
-from mcfl_abm.game.types import Floats
+from mcfl_abm.game.types import Floats, Ints
 
 Numbers = NDArray[Any]  # Real or complex.
 
@@ -38,7 +38,7 @@ class RealAxis:
     rates: Floats
     weights: Floats
 
-    def gap(self, power: int) -> Numbers:
+    def gap(self, power: int | Ints) -> Numbers:
         """Return 1 - z**power."""
         return -np.expm1(-power * self.rates)
 
@@ -49,7 +49,7 @@ class UnitCircle:
     frequencies: NDArray[np.int64]
     weights: Numbers
 
-    def gap(self, power: int) -> Numbers:
+    def gap(self, power: int | Ints) -> Numbers:
         """Return 1 - z**power."""
         return self.gaps[self.frequencies * power % len(self.gaps)]
 
@@ -66,10 +66,20 @@ class Grid:
 
 @lru_cache(maxsize=64)
 def legendre_nodes(count: int) -> Nodes:
-    from scipy.special import roots_legendre
+    """Gauss-Legendre by Newton's method in the angle.
 
-    roots, weights = roots_legendre(count)
-    return Nodes(-np.log1p((roots - 1) / 2), weights / 2)
+    SciPy's and NumPy's nodes lose digits near 1, where a large identity's payout is decided.
+    """
+    angles = np.pi * (4 * np.arange(count) + 3) / (4 * count + 2)
+    for _ in range(5):
+        below_one = 2 * np.sin(angles / 2) ** 2
+        value, rise = np.ones(count), np.zeros(count)
+        for k in range(count):
+            rise = (k * rise - (2 * k + 1) * below_one * value) / (k + 1)
+            value += rise
+        slope = count * (rise - below_one * value) / np.sin(angles)
+        angles -= value / slope
+    return Nodes(np.log1p(np.tan(angles / 2) ** 2), 1 / slope**2)
 
 
 def polynomial_nodes(degree: int, identities: int) -> Nodes:

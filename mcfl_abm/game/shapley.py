@@ -9,6 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.exponentials import decay
 from mcfl_abm.game.quadrature import (
     Grid,
@@ -25,8 +26,26 @@ Factors = Callable[[int], tuple[Numbers, Numbers]]
 """An identity's size to its G and its O / G, on one grid."""
 
 _FIT_PAYS_ABOVE = 128  # Samples. Smaller games are quicker on the roots of unity.
-_NEVER_ZERO = 1e-100  # G cancels out of O / G * product, but must not be exactly 0.
+NEVER_ZERO = 1e-100  # G cancels out of O / G * product, but must not be exactly 0.
 _KEPT_FACTORS = 128
+_CROWD_ABOVE = 64  # Distinct sizes among the rivals.
+
+
+class Crowd:
+    """The product of many rivals' factors, mended as one owner takes the place of another."""
+
+    def __init__(self) -> None:
+        self._counts = np.zeros(0, dtype=np.int64)  # Identities by size.
+        self._logarithm: Numbers = np.zeros(())
+
+    def product(self, factors: Factors, rivals: Ints) -> Numbers:
+        """`factors` must be of the same real grid each time."""
+        counts = np.bincount(rivals, minlength=len(self._counts))
+        change = counts - np.pad(self._counts, (0, len(counts) - len(self._counts)))
+        for size in np.flatnonzero(change).tolist():
+            self._logarithm = self._logarithm + change[size] * np.log(factors(size)[0])
+        self._counts = counts
+        return decay(-self._logarithm)
 
 
 class ShapleyValue:
@@ -38,9 +57,13 @@ class ShapleyValue:
     def fourier(self, v: Value, samples: int, identities: int) -> Iterable[Grid]:
         raise NotImplementedError
 
+    def smooth(self, v: Value, samples: int, identities: int) -> Grid:
+        assert v.fit is not None
+        return smooth_grid(v.fit, samples, identities)
+
     def grids(self, v: Value, samples: int, identities: int) -> Iterable[Grid]:
-        if v.total > _FIT_PAYS_ABOVE and v.fit is not None:
-            return [smooth_grid(v.fit, samples, identities)]
+        if _is_fitted(v):
+            return [self.smooth(v, samples, identities)]
         return self.fourier(v, samples, identities)
 
     def __call__(self, sizes: Ints, v: Value) -> Floats:
@@ -53,12 +76,19 @@ class ShapleyValue:
             payouts = self._payouts(distinct, counts, self.fourier(v, samples, len(sizes)))
         return payouts[position]
 
-    def against(self, rivals: Ints, v: Value, size: int, limit: int) -> Callable[[Splits], Floats]:
+    def against(
+        self, rivals: Ints, v: Value, terms: Terms, crowd: Crowd
+    ) -> Callable[[Splits], Floats]:
         """Return an owner's total payout as a function of its own action."""
         distinct, counts = np.unique(rivals, return_counts=True)
 
         def weighted() -> Iterator[tuple[Factors, Numbers]]:
-            for grid in self.grids(v, int(rivals.sum()) + size, len(rivals) + limit):
+            if len(distinct) > _CROWD_ABOVE and _is_fitted(v):
+                grid = self.smooth(v, v.total, v.total)
+                factors = lru_cache(_KEPT_FACTORS)(self.factors(grid))
+                yield factors, grid.weights * crowd.product(factors, rivals)
+                return
+            for grid in self.grids(v, int(rivals.sum()) + terms.size, len(rivals) + terms.limit):
                 factors = lru_cache(_KEPT_FACTORS)(self.factors(grid))
                 yield factors, _product(grid.weights, factors, distinct, counts)
 
@@ -91,7 +121,7 @@ class MultiChoice(ShapleyValue):
             full = decay(size * rates)
             lost = full * grid.z.gap(size)
             power = full - lost  # (xz)**size
-            level = stopped + power * running + _NEVER_ZERO
+            level = stopped + power * running + NEVER_ZERO
             own = (lost - np.expm1(-size * rates) - size * power * step) * inverse_squared
             return level, own / level
 
@@ -115,7 +145,7 @@ class Classic(ShapleyValue):
         def of_size(size: int) -> tuple[Numbers, Numbers]:
             gap = grid.z.gap(size)
             own = np.divide(gap, step, out=np.full_like(gap, size), where=step != 0)
-            level = 1 - x * gap + _NEVER_ZERO
+            level = 1 - x * gap + NEVER_ZERO
             return level, own / level
 
         return of_size
@@ -123,6 +153,10 @@ class Classic(ShapleyValue):
     def fourier(self, v: Value, samples: int, identities: int) -> Iterable[Grid]:
         nodes = polynomial_nodes(identities, identities)
         return fourier_grids(v.gains[:samples], nodes, np.full(len(nodes.rates), samples))
+
+
+def _is_fitted(v: Value) -> bool:
+    return v.total > _FIT_PAYS_ABOVE and v.fit is not None
 
 
 def _own_payouts(splits: Splits, factors: Factors, rivals: Numbers) -> Floats:

@@ -1,18 +1,15 @@
 """One owner's choice, with its rivals' identities held fixed."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from mcfl_abm.game.costs import Terms
-from mcfl_abm.game.mechanisms import Mechanism, own_payouts
-from mcfl_abm.game.search import Tried, search
-from mcfl_abm.game.splits import Splits, can_enumerate, even, every_action, lopsided
-from mcfl_abm.game.theorems import gives_everything, settled_candidates
-from mcfl_abm.game.types import Action, Certificate, Floats, Ints
-from mcfl_abm.game.value import Value
+from mcfl_abm.game.search import Tried
+from mcfl_abm.game.splits import Splits
+from mcfl_abm.game.types import Action, Certificate, Floats
 
 TIE = 1e-9
 """Utilities this close, relatively, are tied."""
@@ -26,16 +23,27 @@ class Response:
     regret: float = 0.0  # What the owner forgoes by holding its current action.
 
 
+@dataclass(frozen=True)
+class Neighbour:
+    """Another owner as it stood after the last round."""
+
+    size: int
+    action: Action
+    utility: float
+    gain: float  # Since the honest start.
+
+
+@dataclass(frozen=True, eq=False)
 class Options:
     """Everything an owner could do against fixed rivals. It outlives the owner's own moves."""
 
-    def __init__(self, mechanism: Mechanism, v: Value, terms: Terms, rivals: Ints) -> None:
-        self.mechanism, self.v, self.terms, self.rivals = mechanism, v, terms, rivals
-        self._payouts = own_payouts(mechanism, rivals, v, terms.size, terms.limit)
-        self._known: dict[Action, float] = {}
+    terms: Terms
+    payouts: Callable[[Splits], Floats]
+    explore: Callable[["Options"], tuple[Tried, Certificate]]
+    rounding: float  # Of the values that payouts are differences of.
 
     def utilities(self, splits: Splits) -> Floats:
-        return self._payouts.of(splits) - self.terms.cost(splits.amounts, splits.identities)
+        return self.payouts(splits) - self.terms.cost(splits.amounts, splits.identities)
 
     def utility(self, action: Action) -> float:
         if action not in self._known:
@@ -43,13 +51,12 @@ class Options:
         return self._known[action]
 
     def tolerance(self, utility: float) -> float:
-        # A payout that is a difference of two values carries their rounding, however small it is.
-        return TIE * abs(utility) + 16 * self.v.rounding
+        return TIE * abs(utility) + 16 * self.rounding
 
     @cached_property
     def best(self) -> Response:
         """The best action found. Ties go to fewer identities, then more data, then evenness."""
-        tried, certificate = self._candidates()
+        tried, certificate = self.explore(self)
         splits = Splits.joined([batch for batch, _ in tried]) if tried[1:] else tried[0][0]
         utilities = np.concatenate([found for _, found in tried])
         most = float(utilities.max())
@@ -60,40 +67,41 @@ class Options:
         self._known.setdefault(action, float(utilities[row]))
         return Response(action, most, certificate)
 
-    def _candidates(self) -> tuple[Tried, Certificate]:
-        terms, v = self.terms, self.v
-        if can_enumerate(terms.size, terms.limit):
-            splits = every_action(terms.size, terms.limit)
-            return [(splits, self.utilities(splits))], "exact"
-        if (settled := settled_candidates(self.mechanism, v, terms)) is not None:
-            return [(settled, self.utilities(settled))], "theorem"
-
-        tried: Tried = [(Splits.of([()]), np.zeros(1))]
-        for shape in (even,) if v.strictly_concave else (even, lopsided):
-            tried += search(
-                self.utilities,
-                shape,
-                terms.size if gives_everything(self.mechanism, v, terms) else 1,
-                terms.size,
-                terms.limit,
-                affordable=self._payouts.affordable,
-                grid_points=6 if v.strictly_concave else 17,
-            )
-        return tried, "searched"
+    @cached_property
+    def _known(self) -> dict[Action, float]:
+        return {}
 
 
 @dataclass(frozen=True)
 class Situation:
-    """What a strategy sees: the owner's current action and its options."""
+    """What a strategy sees. `neighbours()` lists the owners next to it in the network."""
 
     current: Action
     options: Options
+    neighbours: Callable[[], Sequence[Neighbour]] = tuple
+    me: Neighbour | None = None
 
     @property
-    def honest(self) -> Action:
-        return (self.options.terms.size,)
+    def size(self) -> int:
+        """The samples that the owner holds."""
+        return self.options.terms.size
+
+    @property
+    def limit(self) -> int:
+        """The most identities that it may open."""
+        return self.options.terms.limit
+
+    def even(self, amount: int, identities: int) -> Action:
+        """The allowed action nearest to this amount spread evenly over so many identities."""
+        amount = min(int(amount), self.size)
+        identities = min(int(identities), self.limit, amount)
+        if identities < 1:
+            return ()
+        size, larger = divmod(amount, identities)
+        return (size + 1,) * larger + (size,) * (identities - larger)
 
     def utility(self, actions: Iterable[Action]) -> Floats:
+        """The owner's utility under each of these actions."""
         return self.options.utilities(Splits.of(actions))
 
     def best(self) -> Response:
@@ -105,5 +113,4 @@ class Situation:
 
     def best_unsplit(self) -> Response:
         """The best that the owner can do with at most one identity."""
-        own = self.options
-        return Options(own.mechanism, own.v, replace(own.terms, limit=1), own.rivals).best
+        return replace(self.options, terms=replace(self.options.terms, limit=1)).best

@@ -2,14 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
+from typing import Protocol
 
 import numpy as np
 
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.mechanisms import Mechanism
+from mcfl_abm.game.responses import own_payouts
+from mcfl_abm.game.search import Tried, search
+from mcfl_abm.game.shapley import Crowd
 from mcfl_abm.game.situation import Options, Situation
-from mcfl_abm.game.types import Floats, Ints, Profile
+from mcfl_abm.game.splits import Splits, can_enumerate, even, every_action, lopsided
+from mcfl_abm.game.theorems import gives_everything, settled_candidates
+from mcfl_abm.game.types import Certificate, Floats, Ints, Profile
 from mcfl_abm.game.value import Value
 
 
@@ -23,6 +30,42 @@ class Settlement:
     payouts: Floats
     costs: Floats  # Fees included.
     fees: Floats
+    errors: Floats  # Standard errors of sampled payouts; 0 where they are exact.
+
+    @classmethod
+    def of(
+        cls, terms: Sequence[Terms], profile: Profile, value: float, draws: Floats
+    ) -> "Settlement":
+        """`draws` has a column per identity, and a row per sampled estimate or one exact row."""
+        counts = [len(action) for action in profile]
+        owner_of = np.repeat(np.arange(len(profile)), counts)
+        totals = np.array(
+            [np.bincount(owner_of, draw, len(profile)) for draw in draws], dtype=float
+        )
+        owners = list(zip(terms, profile, strict=True))
+        is_exact = len(totals) == 1
+        return cls(
+            samples=sum(map(sum, profile)),
+            identities=sum(counts),
+            value=value,
+            payouts=totals[0] if is_exact else totals.mean(0),
+            costs=np.array([own.cost(sum(action), len(action)) for own, action in owners]),
+            fees=np.array([own.identity_fee * len(action) for own, action in owners]),
+            errors=np.zeros(len(profile))
+            if is_exact
+            else totals.std(0, ddof=1) / len(totals) ** 0.5,
+        )
+
+
+class Game(Protocol):
+    terms: tuple[Terms, ...]
+
+    def settle(self, profile: Profile) -> Settlement: ...
+
+    def situation(self, owner: int, profile: Profile) -> Situation: ...
+
+    def standalone(self, owner: int) -> float:
+        """What the owner's data is worth on its own."""
 
 
 def identity_sizes(profile: Profile) -> Ints:
@@ -31,31 +74,51 @@ def identity_sizes(profile: Profile) -> Ints:
 
 
 class SplittingGame:
+    """The game in which value depends on the number of samples alone."""
+
     def __init__(self, mechanism: Mechanism, v: Value, terms: Sequence[Terms]) -> None:
         self.mechanism, self.v, self.terms = mechanism, v, tuple(terms)
         self._latest: dict[int, tuple[Profile, Options]] = {}
+        self._crowd = Crowd()
 
     def settle(self, profile: Profile) -> Settlement:
         sizes = identity_sizes(profile)
-        counts = [len(action) for action in profile]
-        payouts = np.zeros(len(profile))
-        if len(sizes):
-            owner_of = np.repeat(np.arange(len(profile)), counts)
-            payouts += np.bincount(owner_of, self.mechanism(sizes, self.v), len(profile))
-        owners = list(zip(self.terms, profile, strict=True))
-        return Settlement(
-            samples=int(sizes.sum()),
-            identities=len(sizes),
-            value=float(self.v[sizes.sum()]),
-            payouts=payouts,
-            costs=np.array([terms.cost(sum(action), len(action)) for terms, action in owners]),
-            fees=np.array([terms.identity_fee * len(action) for terms, action in owners]),
-        )
+        payouts = self.mechanism(sizes, self.v) if len(sizes) else np.zeros(0)
+        return Settlement.of(self.terms, profile, float(self.v[sizes.sum()]), payouts[None])
+
+    def standalone(self, owner: int) -> float:
+        return float(self.v[self.terms[owner].size])
 
     def situation(self, owner: int, profile: Profile) -> Situation:
         """Fix the owner's rivals. While they stand still, its search is not done again."""
         rivals = profile[:owner] + profile[owner + 1 :]
         if owner not in self._latest or self._latest[owner][0] != rivals:
-            options = Options(self.mechanism, self.v, self.terms[owner], identity_sizes(rivals))
-            self._latest[owner] = rivals, options
+            terms = self.terms[owner]
+            own = own_payouts(self.mechanism, identity_sizes(rivals), self.v, terms, self._crowd)
+            explore = partial(_explore, self.mechanism, self.v, own.affordable)
+            self._latest[owner] = rivals, Options(terms, own.of, explore, self.v.rounding)
         return Situation(profile[owner], self._latest[owner][1])
+
+
+def _explore(
+    mechanism: Mechanism, v: Value, affordable: int, options: Options
+) -> tuple[Tried, Certificate]:
+    terms = options.terms
+    if can_enumerate(terms.size, terms.limit):
+        splits = every_action(terms.size, terms.limit)
+        return [(splits, options.utilities(splits))], "exact"
+    if (settled := settled_candidates(mechanism, v, terms)) is not None:
+        return [(settled, options.utilities(settled))], "theorem"
+
+    tried: Tried = [(Splits.of([()]), np.zeros(1))]
+    for shape in (even,) if v.strictly_concave else (even, lopsided):
+        tried += search(
+            options.utilities,
+            shape,
+            terms.size if gives_everything(mechanism, v, terms) else 1,
+            terms.size,
+            terms.limit,
+            affordable=affordable,
+            grid_points=6 if v.strictly_concave else 17,
+        )
+    return tried, "searched"

@@ -1,8 +1,11 @@
 """A value function, tabulated once on 0..N, with its gains and its shape."""
 
+from collections.abc import Callable
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcfl_abm.errors import InputError
 from mcfl_abm.game.curves import Curve
@@ -27,6 +30,7 @@ class Value:
             raise InputError(
                 f"v(0) is {table[0]:g}, but no data must be worth 0. Subtract v(0) from the value."
             )
+        table.setflags(write=False)  # Runs share it, and users' mechanisms see it.
         self.table = table
         self.total = len(table) - 1
         self.gains = np.diff(table) if gains is None else gains
@@ -35,6 +39,9 @@ class Value:
 
     def __getitem__(self, n: int | np.integer | Ints) -> Floats:
         return np.asarray(self.table[n])
+
+    def __len__(self) -> int:
+        return len(self.table)
 
     @cached_property
     def increasing(self) -> bool:
@@ -74,3 +81,24 @@ def tabulate(curve: Curve, total: int) -> Value:
     if later_gains is None:
         return Value(table)
     return Value(table, np.concatenate([table[1:2], later_gains]))
+
+
+def value_of(value: Callable[[Any], Any] | ArrayLike, total: int) -> Value:
+    """Tabulate a user's vectorised function, or take the start of a user's table."""
+    counts = sample_counts(total)
+    try:
+        with np.errstate(all="ignore"):
+            table = np.array(value(counts) if callable(value) else value, dtype=np.float64)
+    except InputError:
+        raise
+    except (TypeError, ValueError, IndexError) as error:
+        raise InputError(
+            f"value gave no numbers ({error}). Give an array v[0..N], or a function that takes "
+            "an array of sample counts, such as numpy.sqrt."
+        ) from error
+    if table.ndim != 1 or len(table) <= total:
+        raise InputError(
+            f"value has shape {table.shape}, but these sizes need v[0..{total}]. "
+            f"Give at least {total + 1:,} numbers."
+        )
+    return Value(table[: total + 1])

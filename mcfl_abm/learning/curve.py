@@ -8,7 +8,6 @@ from scipy.optimize import least_squares
 
 from mcfl_abm.game.curves import Saturating
 from mcfl_abm.game.types import Floats, Ints
-from mcfl_abm.learning.federation import train_alone
 from mcfl_abm.learning.trainer import Trainer
 from mcfl_abm.scenario.streams import Stream
 
@@ -72,17 +71,13 @@ class LearningCurve:
 def measure_curve(
     trainer: Trainer, rows: Ints, subsets: int, repeats: int, seed: int
 ) -> LearningCurve:
-    problem, test, rng = trainer.problem, trainer.test, Stream.CURVE.rng(seed, 0)
+    rng = Stream.CURVE.rng(seed, 0)
     sizes = np.unique(np.geomspace(min(2, len(rows)), len(rows), subsets).round().astype(np.int64))
-    baseline = problem.loss.score_without_data(test.targets)
-    scores = np.empty((len(sizes), repeats))
-    with problem.running():
-        for position, size in enumerate(sizes):
-            draws = 1 if size == len(rows) else repeats  # There is only one full set.
-            models = train_alone(problem, [rng.choice(rows, size, False) for _ in range(draws)])
-            scores[position] = [test.score(m) if m.isfinite().all() else np.nan for m in models]
-    # Nobody would use a model that is worse than none.
-    return LearningCurve(sizes, np.fmax(scores - baseline, 0), 1 - baseline, seed)
+    gains = np.empty((len(sizes), repeats))
+    for position, size in enumerate(sizes):
+        draws = 1 if size == len(rows) else repeats  # There is only one full set.
+        gains[position] = trainer.gains([rng.choice(rows, size, False) for _ in range(draws)])
+    return LearningCurve(sizes, gains, 1 - trainer.score_without_data, seed)
 
 
 def _fit(sizes: Ints, gains: Floats, noise: Floats, ceiling: float) -> Saturating:

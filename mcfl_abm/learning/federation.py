@@ -43,12 +43,10 @@ class Federation:
 
 
 def train_alone(problem: Problem, rows: Clients) -> Tensor:
-    """Train one model on each of some equally long sets of rows, for all the steps."""
+    """Train one model on each set of rows, side by side, for all the steps."""
     sizes = np.array([len(own) for own in rows])
-    moves = [
-        Cohort(problem, [rows[m] for m in members], problem.learning_rate / sizes[members]).moves(
-            problem.start, problem.settings.steps
-        )
-        for members in cohort_members(problem, sizes)
-    ]
-    return problem.start + torch.cat(moves)
+    models = problem.start.repeat(len(rows), 1)
+    for members in cohort_members(problem, sizes):
+        cohort = Cohort(problem, [rows[m] for m in members], problem.learning_rate / sizes[members])
+        models[members] += cohort.moves(problem.start, problem.settings.steps)
+    return models

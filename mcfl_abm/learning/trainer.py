@@ -10,9 +10,9 @@ from cachetools import LRUCache
 from torch import Tensor
 
 from mcfl_abm.game.syncs import evenly_spaced
-from mcfl_abm.game.types import Ints
+from mcfl_abm.game.types import Floats, Ints
 from mcfl_abm.learning.batched import Clients
-from mcfl_abm.learning.federation import Federation
+from mcfl_abm.learning.federation import Federation, train_alone
 from mcfl_abm.learning.problem import Problem, Sample
 
 _DIVERGED = 1e4  # Times the starting loss.
@@ -74,6 +74,17 @@ class Trainer:
             with self.problem.running():
                 self._scans[key] = self._scan(clients)
         return self._scans[key]
+
+    @property
+    def score_without_data(self) -> float:
+        return self.problem.loss.score_without_data(self.test.targets)
+
+    def gains(self, subsets: Clients) -> Floats:
+        """How far a model trained on each subset beats having no data. Nobody uses a worse one."""
+        with self.problem.running():
+            models = train_alone(self.problem, subsets)
+            scores = [self.test.score(m) if m.isfinite().all() else np.nan for m in models]
+        return np.asarray(np.fmax(np.array(scores) - self.score_without_data, 0))
 
     def _train(self, clients: Clients, sync_steps: Sequence[int]) -> History:
         judge = _Judge(self.problem.sample(np.concatenate(clients)))

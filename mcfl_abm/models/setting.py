@@ -1,22 +1,34 @@
 """A scenario made concrete: its owners, their data and the value function. Arms share one."""
 
-from functools import cached_property
+from dataclasses import replace as changed
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 from msgspec.structs import replace
 
-from mcfl_abm.agents.strategies import STRATEGIES
+from mcfl_abm.agents.strategies import Strategy, built_in
 from mcfl_abm.data.dataset import numbered_owners
-from mcfl_abm.errors import SettingError
+from mcfl_abm.errors import SettingError, shown
 from mcfl_abm.game.costs import Terms
-from mcfl_abm.game.curves import Guarantee, Saturating, Table
-from mcfl_abm.game.mechanisms import MECHANISMS
-from mcfl_abm.game.splitting import SplittingGame
+from mcfl_abm.game.curves import Curve, Guarantee, Saturating, Table
+from mcfl_abm.game.mechanisms import MECHANISMS, Mechanism
+from mcfl_abm.game.net import OnNetValue
+from mcfl_abm.game.response_graph import check_enumerable
+from mcfl_abm.game.rowwise import MAX_VALUED_SAMPLES, ROW_MECHANISMS, RowGame, RowValue
+from mcfl_abm.game.splitting import Game, SplittingGame
+from mcfl_abm.game.types import Action, Ints
 from mcfl_abm.game.value import Value, tabulate
+from mcfl_abm.game.weighted import Weighted
+from mcfl_abm.models.custom import CustomMechanism, CustomStrategy, custom_value
+from mcfl_abm.models.networks import owner_network
 from mcfl_abm.models.workshop import Workshop
+from mcfl_abm.plugins import is_plugin, short_name
+from mcfl_abm.scenario import population
 from mcfl_abm.scenario.keys import require_choice
-from mcfl_abm.scenario.parse import per_owner
-from mcfl_abm.scenario.schema import Measured, Scenario
+from mcfl_abm.scenario.parse import mechanisms_of, plugins_of
+from mcfl_abm.scenario.schema import Custom, Measured, Retrained, Scenario
+from mcfl_abm.scenario.streams import Stream
 
 if TYPE_CHECKING:
     from mcfl_abm.learning.curve import LearningCurve
@@ -28,12 +40,12 @@ class Setting:
 
     def __init__(self, scenario: Scenario, workshop: Workshop | None = None) -> None:
         self.scenario, self.workshop = scenario, workshop or Workshop()
-        owners = scenario.owners
+        owners, seed = scenario.owners, scenario.seed
         self.records = self.workshop.records(scenario.data) if scenario.data else None
         self.dataset = self.workshop.dataset(scenario) if scenario.data else None
         if self.dataset is None:
-            assert owners.sizes is not None
-            self.sizes, self.names = owners.sizes, numbered_owners(len(owners.sizes))
+            self.sizes = population.sizes_of(owners, seed) or ()
+            self.names = numbered_owners(len(self.sizes))
         else:
             self.sizes = tuple(len(rows) for rows in self.dataset.owner_rows)
             self.names = self.dataset.owner_names
@@ -44,15 +56,25 @@ class Setting:
             Terms(size, size if cap == "all" else min(size, cap), data_cost, identity_cost, fee)
             for size, data_cost, identity_cost in zip(
                 self.sizes,
-                per_owner("owners.data_cost", owners.data_cost, count),
-                per_owner("owners.identity_cost", owners.identity_cost, count),
+                population.numbers_of(owners, "data_cost", count, seed),
+                population.numbers_of(owners, "identity_cost", count, seed),
                 strict=True,
             )
         ]
-        names = per_owner("owners.strategy", owners.strategy, count)
-        for name in names:
-            require_choice("owners.strategy", name, STRATEGIES)
-        self.strategies = [STRATEGIES[name] for name in names]
+        self.strategy_names = population.strategies_of(owners, count, seed)
+        self._check_choices()
+
+    def check(self) -> None:
+        """Raise now what would be raised later, short of training."""
+        for name in plugins_of(self.scenario):
+            self.workshop.plugins.load(name)
+        if isinstance(self.scenario.value, Curve | Custom):
+            _ = self.value
+
+    def inputs(self) -> dict[str, str]:
+        """The hash of each file that the results depend on."""
+        data = {self.records.name: self.records.digest} if self.records else {}
+        return data | dict(map(self.workshop.plugins.digest, plugins_of(self.scenario)))
 
     @cached_property
     def trainer(self) -> "Trainer | None":
@@ -64,33 +86,86 @@ class Setting:
         return self.workshop.curve(self.scenario, kind) if isinstance(kind, Measured) else None
 
     @cached_property
-    def value(self) -> Value:
-        kind = self.scenario.value
+    def value(self) -> Value | RowValue:
+        kind, total = self.scenario.value, sum(self.sizes)
+        if isinstance(kind, Custom):
+            return custom_value(self.workshop.plugins, kind, total)
+        if isinstance(kind, Retrained):
+            from mcfl_abm.learning.worth import RetrainedWorth
+
+            assert self.trainer is not None and self.dataset is not None
+            worth = RetrainedWorth(self.trainer, self.dataset.train_rows, kind.price)
+            return RowValue(
+                worth, total, kind.orders, partial(Stream.ORDERS.rng, self.scenario.seed)
+            )
         if isinstance(kind, Measured):
             assert self.curve is not None
             kind = self.priced(self.curve.fit)
-        return tabulate(kind, sum(self.sizes))
-
-    def check(self) -> None:
-        """Raise now what would be raised later, short of training."""
-        if not isinstance(self.scenario.value, Measured):
-            _ = self.value
-
-    def inputs(self) -> dict[str, str]:
-        """The hash of each file that the results depend on."""
-        return {self.records.name: self.records.digest} if self.records else {}
+        return tabulate(kind, total)
 
     def priced(self, gain: Saturating) -> Saturating:
         assert isinstance(self.scenario.value, Measured)
         return replace(gain, scale=gain.scale * self.scenario.value.price)
 
-    def game(self, mechanism: str) -> SplittingGame:
-        return SplittingGame(MECHANISMS[mechanism], self.value, self.terms)
+    def game(self, mechanism: str, fee: float) -> Game:
+        self.check_mechanism(mechanism)
+        terms = [
+            own if own.identity_fee == fee else changed(own, identity_fee=fee) for own in self.terms
+        ]
+        charge = self.scenario.platform.net_value_cost
+        if isinstance(self.value, RowValue):
+            return RowGame(mechanism, self.value, terms, self.slices, charge)
+        rule = self.rule(mechanism)
+        return SplittingGame(OnNetValue(rule, charge) if charge else rule, self.value, terms)
+
+    def rule(self, name: str) -> Mechanism:
+        if is_plugin(name):
+            return CustomMechanism(name, self.workshop.plugins.function(name))
+        power = self.scenario.platform.weight_exponent
+        return (
+            Weighted(lambda t: t**power) if name == "shapley" and power != 1 else MECHANISMS[name]
+        )
+
+    def strategies(self) -> list[Strategy]:
+        """One for each owner. A user's class gets an instance per owner, free to keep state."""
+        known, plugins = built_in(self.scenario.owners), self.workshop.plugins
+        return [
+            known.get(name) or CustomStrategy(name, plugins.function(name))
+            for name in self.strategy_names
+        ]
+
+    def slices(self, owner: int, action: Action) -> list[Ints]:
+        """Consecutive slices of the owner's shuffled rows, one per identity, as positions."""
+        assert self.dataset is not None and self.scenario.data is not None
+        given = np.arange(sum(action))
+        if self.scenario.data.split_by == "label":
+            labels = self.dataset.targets[self.dataset.owner_rows[owner][given]]
+            given = np.argsort(labels, kind="stable")
+        return np.split(given, np.cumsum(action))[:-1] if action else []
+
+    def check_mechanism(self, name: str) -> None:
+        if not is_plugin(name):
+            require_choice("mechanism", name, MECHANISMS)
+        if not isinstance(self.scenario.value, Retrained):
+            return
+        if name not in ROW_MECHANISMS:
+            raise SettingError(
+                f"platform.mechanisms has {shown(short_name(name))}, which needs a value that "
+                f"depends on size alone. With value.kind = 'retrained', choose among "
+                f"{', '.join(ROW_MECHANISMS)}."
+            )
+        if name == "anonymous-shapley" and sum(self.sizes) > MAX_VALUED_SAMPLES:
+            raise SettingError(
+                f"platform.mechanisms has {shown(name)}, which would value {sum(self.sizes):,} "
+                f"samples one by one; the limit is {MAX_VALUED_SAMPLES:,}. Lower owners.sizes."
+            )
 
     def warnings(self) -> list[str]:
         kind, v = self.scenario.value, self.value
         found = list(self.records.warnings) if self.records else []
         found += self.curve.warnings() if self.curve else []
+        if isinstance(v, RowValue):
+            return found
         if isinstance(kind, Guarantee) and not v.concave:
             found.append(
                 f"With v(0) = 0 this guarantee is not concave: value.v_star is {kind.v_star:g} "
@@ -107,6 +182,18 @@ class Setting:
                 f"the value is flat from there to {v.total:,}."
             )
         return found
+
+    def _check_choices(self) -> None:
+        owners = self.scenario.owners
+        for name in set(self.strategy_names):
+            if not is_plugin(name):
+                require_choice("owners.strategy", name, built_in(owners))
+        for name in mechanisms_of(self.scenario):
+            self.check_mechanism(name)
+        if isinstance(owners.network, tuple):
+            owner_network(owners, self.names, self.scenario.seed)
+        if self.scenario.all_equilibria:
+            check_enumerable(tuple((own.size, own.limit) for own in self.terms))
 
 
 def _check_model(model: str, classes: int) -> None:

@@ -1,20 +1,28 @@
 """The splitting game as a Mesa model. One step is one round."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 import mesa
 import numpy as np
+from mesa.discrete_space import Network
 
 from mcfl_abm.agents.owner import Owner
 from mcfl_abm.agents.platform import Platform, Trained
-from mcfl_abm.game.mechanisms import MECHANISMS
+from mcfl_abm.agents.strategies import CONTENT_WITHOUT_REGRET
+from mcfl_abm.game.response_graph import Equilibria, all_equilibria
 from mcfl_abm.game.types import Ints, Profile, Status
+from mcfl_abm.game.value import Value
 from mcfl_abm.game.welfare import Optimum, optimum
+from mcfl_abm.models.custom import CustomStrategy
+from mcfl_abm.models.networks import owner_network
 from mcfl_abm.models.setting import Setting
+from mcfl_abm.plugins import short_name
 from mcfl_abm.scenario.files import ScenarioSource, load_scenario
-from mcfl_abm.scenario.keys import require_choice
+from mcfl_abm.scenario.keys import key_types, read_value
 from mcfl_abm.scenario.overrides import from_keywords
+from mcfl_abm.scenario.schema import Platform as PlatformKeys
 
 
 def _of_owner(report: Callable[[Any], Any]) -> Callable[[mesa.Agent], Any]:
@@ -24,6 +32,8 @@ def _of_owner(report: Callable[[Any], Any]) -> Callable[[mesa.Agent], Any]:
 
 MODEL_REPORTERS: dict[str, Callable[[Any], Any]] = {
     "round": lambda model: model.round,
+    "announced": lambda model: short_name(model.platform.mechanism),
+    "fee": lambda model: model.platform.identity_fee,
     "identities": lambda model: model.platform.settlement.identities,
     "samples": lambda model: model.platform.settlement.samples,
     "value": lambda model: model.platform.settlement.value,
@@ -33,15 +43,17 @@ MODEL_REPORTERS: dict[str, Callable[[Any], Any]] = {
 }
 OWNER_REPORTERS: dict[str, Callable[[Any], Any]] = {
     "owner": lambda owner: owner.name,
+    "owner_strategy": lambda owner: short_name(owner.model.setting.strategy_names[owner.index]),
     "size": lambda owner: owner.size,
     "provided": lambda owner: sum(owner.action),
     "owner_identities": lambda owner: len(owner.action),  # batch_run merges both kinds of column.
     "split": lambda owner: owner.action,
     "payout": lambda owner: owner.standing.payout,
+    "payout_error": lambda owner: owner.standing.payout_error,
     "cost": lambda owner: owner.standing.cost,
     "fees": lambda owner: owner.standing.fees,
     "utility": lambda owner: owner.standing.utility,
-    "standalone_value": lambda owner: float(owner.model.setting.value[owner.size]),
+    "standalone_value": lambda owner: owner.model.platform.game.standalone(owner.index),
     "regret": lambda owner: owner.standing.regret,
     "certificate": lambda owner: owner.standing.certificate,
 }
@@ -66,13 +78,12 @@ class SplittingModel(mesa.Model):
         self.setting = setting = _setting(scenario, run_seed if rng is None else rng, kwargs)
         super().__init__(rng=setting.scenario.seed)
         mechanism = mechanism or setting.scenario.platform.mechanisms[0]
-        require_choice("mechanism", mechanism, MECHANISMS)
 
         rows = setting.dataset.owner_rows if setting.dataset else [None] * len(setting.sizes)
         self.owners = [
             Owner(self, index, *traits)
             for index, traits in enumerate(
-                zip(setting.names, setting.sizes, setting.strategies, rows, strict=True)
+                zip(setting.names, setting.sizes, setting.strategies(), rows, strict=True)
             )
         ]
         self.platform = Platform(self, setting.scenario.training, setting.trainer)
@@ -85,8 +96,12 @@ class SplittingModel(mesa.Model):
         self.round = 0
         self.status: Status | None = None
         self.honest_profile = self.profile
-        self._seen: dict[Profile, int] = {}
-        self.platform.announce(mechanism, setting.game(mechanism))
+        self._seen: set[Profile] = set()  # Since the last random draw or change of rules.
+        self._changes = list(setting.scenario.platform.changes)
+        self._has_network = False
+        self._is_settled = False  # Whether nobody wanted to move in the last round.
+        fee = setting.scenario.platform.identity_fee
+        self.platform.announce(mechanism, setting.game(mechanism, fee))
         self._close_round()
 
     @property
@@ -104,23 +119,39 @@ class SplittingModel(mesa.Model):
             self.datacollector.collect(self)
             return
         self.round += 1
-        for owner in self.owners:
-            owner.step()
-            owner.advance()
+        self._announce_changes()
+        self._take_turns()
         self._close_round()
+
+    def change_rules(self, mechanism: str | None = None, identity_fee: float | None = None) -> None:
+        """Announce another mechanism or fee from the next round on, even if play had ended."""
+        change = {"round": self.round + 1, "mechanism": mechanism, "identity_fee": identity_fee}
+        self.setting.check_mechanism(mechanism or self.platform.mechanism)
+        self._changes += read_value("change", [change], key_types(PlatformKeys)["changes"])
+        self.status, self.running = None, True
 
     def play(self) -> None:
         """Step until play has ended."""
         while self.status is None:
             self.step()
 
+    def connect_owners(self) -> None:
+        """Place the owners in Mesa's network space. That waits until somebody looks around."""
+        if not self._has_network:
+            scenario = self.setting.scenario
+            graph = owner_network(scenario.owners, self.setting.names, scenario.seed)
+            self.network, self._has_network = Network(graph, capacity=1, random=self.random), True
+            for owner in self.owners:
+                owner.cell = self.network[owner.index]
+
     def clients(self, profile: Profile) -> list[Ints]:
         """The rows that each identity of this profile trains on."""
-        dataset, options = self.setting.dataset, self.setting.scenario.data
-        assert dataset is not None and options is not None
-        sort_by = dataset.targets if options.split_by == "label" else None
-        pairs = zip(self.owners, profile, strict=True)
-        return [rows for owner, action in pairs for rows in owner.clients(action, sort_by)]
+        assert self.setting.dataset is not None
+        return [
+            rows[part]
+            for owner, rows in enumerate(self.setting.dataset.owner_rows)
+            for part in self.setting.slices(owner, profile[owner])
+        ]
 
     def train(self, profile: Profile | None = None) -> Trained:
         """Have the platform train on a profile, by default the current one."""
@@ -133,7 +164,7 @@ class SplittingModel(mesa.Model):
         """A planner's choice. Where counts are measured, any coalition is given the honest one."""
         scenario, owners = self.setting.scenario, len(self.owners)
         honest = self.train(self.honest_profile)
-        if honest.n_sync is None:
+        if honest.n_sync is None or not isinstance(self.setting.value, Value):
             return None
         if honest.scan is None:
             counts = [self.platform.count_syncs(members).n_sync for members in range(owners + 1)]
@@ -142,18 +173,73 @@ class SplittingModel(mesa.Model):
         bills = scenario.platform.sync_cost * np.array(counts, dtype=float)
         return optimum(self.setting.value, self.setting.terms, bills)
 
+    def equilibria(self) -> Equilibria:
+        """List every profile of a small game under the rules now in force; see `Equilibria`."""
+        price = self.setting.scenario.platform.sync_cost
+
+        def welfare(profile: Profile, surplus: float) -> float:
+            trained = self.train(profile) if price else Trained(0)
+            return surplus - price * (trained.n_sync or len(trained.schedule))
+
+        return all_equilibria(self.platform.game, welfare)
+
+    def _announce_changes(self) -> None:
+        for change in self._changes:
+            if change.round == self.round:
+                mechanism = change.mechanism or self.platform.mechanism
+                fee = (
+                    self.platform.identity_fee
+                    if change.identity_fee is None
+                    else change.identity_fee
+                )
+                self.platform.announce(mechanism, self.setting.game(mechanism, fee))
+                self._seen.clear()
+
+    def _take_turns(self) -> None:
+        rules, turns = self.setting.scenario.owners, self.owners
+        if rules.order == "random":
+            turns = [turns[index] for index in self.rng.permutation(len(turns))]
+        is_asleep = self.rng.random(len(turns)) < rules.inertia if rules.inertia else None
+        before, self._is_settled = self.rng.bit_generator.state, True
+        for owner in turns:
+            owner.step()
+            self._is_settled &= owner.planned == owner.action
+            if is_asleep is not None and is_asleep[owner.index]:
+                owner.planned = owner.action
+            if rules.order != "simultaneous":
+                owner.advance()
+        for owner in turns:
+            owner.advance()
+
+        # Chance, or a strategy that may have a memory, can still lead anywhere.
+        is_open = before != self.rng.bit_generator.state or any(map(_has_memory, turns))
+        self._is_settled &= not is_open
+        if is_open or rules.order == "random" or rules.inertia:
+            self._seen.clear()
+
     def _close_round(self) -> None:
         self.platform.pay(self.owners)
         self.status = self._ending()
+        self._seen.add(self.profile)
         self.datacollector.collect(self)
 
     def _ending(self) -> Status | None:
-        first_seen = self._seen.setdefault(self.profile, self.round)
-        if self.max_regret == 0:
+        if any(change.round > self.round for change in self._changes):
+            return None
+        is_last = self.round >= self.setting.scenario.max_rounds
+        is_content = all(owner.strategy in CONTENT_WITHOUT_REGRET for owner in self.owners)
+        if self.max_regret == 0 and (is_content or self._is_settled or is_last):
             return "equilibrium"
-        if first_seen < self.round:
-            return "stalled" if first_seen == self.round - 1 else "cycle"
-        return "max_rounds" if self.round >= self.setting.scenario.max_rounds else None
+        if self._is_settled:
+            return "stalled"
+        if self.profile in self._seen:
+            return "cycle"
+        return "max_rounds" if is_last else None
+
+
+def _has_memory(owner: Owner) -> bool:
+    strategy = owner.strategy
+    return isinstance(strategy, CustomStrategy) and not inspect.isfunction(strategy.function)
 
 
 def _setting(

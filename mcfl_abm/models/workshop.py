@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from mcfl_abm.data.dataset import Dataset, build_dataset
 from mcfl_abm.data.records import Records
 from mcfl_abm.data.sources import read_source
-from mcfl_abm.scenario.schema import Data, Measured, Scenario
+from mcfl_abm.plugins import Plugins
+from mcfl_abm.scenario.schema import Data, Measured, Owners, Scenario
 
 if TYPE_CHECKING:
     from mcfl_abm.learning.curve import LearningCurve
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_HOLDING_KEYS = ("count", "sizes", "label_noise", "feature_noise")
 _DIVISION_KEYS = ("test_fraction", "split_by", "partition", "concentration", "proportions")
 
 
@@ -26,13 +28,15 @@ def reading(options: Data) -> Data:
 
 
 class Workshop:
-    def __init__(self, sources: dict[Data, Records] | None = None) -> None:
-        self.sources = sources or {}
+    def __init__(
+        self, sources: dict[Data, Records] | None = None, code: dict[str, bytes] | None = None
+    ) -> None:
+        self.sources, self.plugins = sources or {}, Plugins(code)
         self._made: LRUCache[Hashable, Any] = LRUCache(9)
 
     def supplies(self) -> tuple[Any, ...]:
         """The arguments that make a workshop like this one on a machine without the files."""
-        return (self.sources,)
+        return self.sources, self.plugins.sources
 
     def records(self, options: Data) -> Records:
         if (key := reading(options)) not in self.sources:
@@ -40,8 +44,8 @@ class Workshop:
         return self.sources[key]
 
     def dataset(self, scenario: Scenario) -> Dataset:
-        options, sizes, seed = key = _dataset_key(scenario)
-        return self._once(key, lambda: build_dataset(self.records(options), options, sizes, seed))
+        options, owners, seed = key = _dataset_key(scenario)
+        return self._once(key, lambda: build_dataset(self.records(options), options, owners, seed))
 
     def trainer(self, scenario: Scenario) -> "Trainer":
         from mcfl_abm.learning.problem import Problem
@@ -71,9 +75,10 @@ class Workshop:
         return made
 
 
-def _dataset_key(scenario: Scenario) -> tuple[Data, tuple[int, ...] | None, int]:
+def _dataset_key(scenario: Scenario) -> tuple[Data, Owners, int]:
     assert scenario.data is not None
-    return scenario.data, scenario.owners.sizes, scenario.seed
+    holdings = Owners(**{key: getattr(scenario.owners, key) for key in _HOLDING_KEYS})
+    return scenario.data, holdings, scenario.seed
 
 
 def _trainer_key(scenario: Scenario) -> Hashable:

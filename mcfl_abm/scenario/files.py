@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mcfl_abm.errors import InputError, SettingError, shown, suggestion
+from mcfl_abm.plugins import is_plugin
 from mcfl_abm.scenario.overrides import apply_overrides
 from mcfl_abm.scenario.parse import parse_scenario
 from mcfl_abm.scenario.schema import Scenario
@@ -91,9 +92,19 @@ def blamed_on(source: object, overrides: Mapping[str, Any] | None = None) -> Ite
 
 
 def _anchored(raw: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    data = raw.get("data")
+    def absolute(path: str | os.PathLike[str]) -> str:
+        return os.path.abspath(folder / os.path.expanduser(path))
+
+    def placed(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {placed(key): placed(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [placed(item) for item in value]
+        return absolute(value) if is_plugin(value) else value
+
+    anchored: dict[str, Any] = placed(raw)
+    data = anchored.get("data")
     source = data.get("source") if isinstance(data, Mapping) else None
-    if not isinstance(source, str | os.PathLike) or source in (*BUILTIN_DATA, ""):
-        return dict(raw)
-    absolute = os.path.abspath(folder / os.path.expanduser(source))
-    return apply_overrides(raw, {"data.source": absolute})
+    if isinstance(source, str | os.PathLike) and source not in (*BUILTIN_DATA, ""):
+        anchored["data"]["source"] = absolute(source)
+    return anchored

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mcfl_abm.errors import InputError, SettingError, shown, suggestion
+from mcfl_abm.plugins import is_plugin
 from mcfl_abm.scenario.keys import as_table, key_types, plain
 from mcfl_abm.scenario.parse import SECTION_KEYS, TOP_KEYS, VALUE_KINDS
 
@@ -34,12 +35,14 @@ def apply_overrides(raw: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
     return changed
 
 
-def flattened(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flattened(tables: Mapping[str, Any], depth: int = 9) -> dict[str, Any]:
     """Nested tables as dotted keys, so that it makes no difference whether TOML keys are quoted."""
     flat: dict[str, Any] = {}
     for key, value in tables.items():
-        is_table = isinstance(value, Mapping)
-        flat |= flattened(value, f"{prefix}{key}.") if is_table else {f"{prefix}{key}": value}
+        if isinstance(value, Mapping) and "." not in key and depth > 0:
+            flat |= {f"{key}.{inner}": item for inner, item in flattened(value, depth - 1).items()}
+        else:
+            flat[key] = value
     return flat
 
 
@@ -73,7 +76,9 @@ def from_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Turn flat keywords such as max_identities=4 or value='log' into dotted overrides."""
     overrides: dict[str, Any] = {}
     for name, value in keywords.items():
-        if name == "value" and isinstance(value, str):
+        if name == "value" and is_plugin(value):
+            overrides["value.kind"] = value
+        elif name == "value" and isinstance(value, str):
             overrides |= {f"value.{key}": part for key, part in parse_value_words(value).items()}
         elif name in _FLAT_KEYS or name == "value" or "." in name:
             overrides[_FLAT_KEYS.get(name, name)] = value

@@ -1,26 +1,29 @@
 """From nested dictionaries to a checked Scenario, and back."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar, get_args
+import json
+from collections.abc import Mapping
+from typing import Any, get_args
 
 import msgspec
 from msgspec.structs import replace
 
-from mcfl_abm.errors import SettingError, counted, shown
+from mcfl_abm.errors import SettingError, shown
 from mcfl_abm.game.mechanisms import MECHANISMS
+from mcfl_abm.plugins import is_plugin, short_name
 from mcfl_abm.scenario.keys import as_table, key_types, read_section, require_choice
 from mcfl_abm.scenario.schema import (
     FORMAT,
+    Custom,
     Data,
+    Distribution,
     Measured,
     Owners,
     Platform,
+    Retrained,
     Scenario,
     Training,
     ValueKind,
 )
-
-T = TypeVar("T")
 
 SECTIONS: dict[str, type[msgspec.Struct]] = {
     "data": Data,
@@ -54,9 +57,17 @@ def parse_scenario(raw: Mapping[str, Any]) -> Scenario:
     return scenario
 
 
-def parse_value(given: object) -> ValueKind:
+def parse_value(given: object) -> ValueKind | Custom:
     parameters = dict(as_table("value", given))
     kind = parameters.pop("kind", "power")
+    if is_plugin(kind):
+        try:
+            json.dumps(parameters, allow_nan=False)
+        except (TypeError, ValueError):
+            raise SettingError(
+                f"value has {shown(parameters)}. Give finite numbers, text or lists of them."
+            ) from None
+        return Custom(kind, parameters)
     require_choice("value.kind", kind, VALUE_KINDS)
     return read_section(VALUE_KINDS[kind], "value", parameters)
 
@@ -78,19 +89,26 @@ def to_dict(scenario: Scenario) -> dict[str, Any]:
             if value is not None
         }
 
-    return pruned(msgspec.json.decode(msgspec.json.encode(scenario)))
+    raw = pruned(msgspec.json.decode(msgspec.json.encode(scenario)))
+    raw["value"] |= raw["value"].pop("parameters", {})
+    return raw
 
 
-def per_owner(key: str, setting: T | tuple[T, ...], owners: int) -> Sequence[T]:
-    if not isinstance(setting, tuple):
-        return [setting] * owners
-    if len(setting) != owners:
-        raise SettingError(
-            f"{key} has {counted(len(setting), 'entry', 'entries')}, but there "
-            f"{'is' if owners == 1 else 'are'} {counted(owners, 'owner')}. "
-            "Give one for all, or one per owner."
-        )
-    return setting
+def mechanisms_of(scenario: Scenario) -> list[str]:
+    """Every mechanism that is announced at some time."""
+    later = (change.mechanism for change in scenario.platform.changes)
+    return [*scenario.platform.mechanisms, *filter(None, later)]
+
+
+def plugins_of(scenario: Scenario) -> list[str]:
+    strategy, value = scenario.owners.strategy, scenario.value
+    names = [
+        *mechanisms_of(scenario),
+        *([strategy] if isinstance(strategy, str) else strategy),
+        value.kind if isinstance(value, Custom) else "",
+        scenario.training.model,
+    ]
+    return sorted(set(filter(is_plugin, names)))
 
 
 def _listed(name: str, given: object) -> dict[str, Any]:
@@ -103,19 +121,33 @@ def _listed(name: str, given: object) -> dict[str, Any]:
 
 
 def _check_together(scenario: Scenario) -> None:
-    mechanisms, training = scenario.platform.mechanisms, scenario.training
-    for name in mechanisms:
-        require_choice("platform.mechanisms", name, MECHANISMS)
-        if mechanisms.count(name) > 1:
-            raise SettingError(f"platform.mechanisms has {shown(name)} twice. List it once.")
+    owners, training = scenario.owners, scenario.training
+    for name in mechanisms_of(scenario):
+        if not is_plugin(name):
+            require_choice("platform.mechanisms", name, MECHANISMS)
+    arms = [short_name(name) for name in scenario.platform.mechanisms]
+    for arm in arms:
+        if arms.count(arm) > 1:
+            raise SettingError(f"platform.mechanisms has {shown(arm)} twice. List it once.")
+    for change in scenario.platform.changes:
+        if change.round > scenario.max_rounds:
+            raise SettingError(
+                f"platform.changes has round {change.round}, but max_rounds is "
+                f"{scenario.max_rounds}. Make the change earlier, or raise max_rounds."
+            )
+    if isinstance(owners.sizes, Distribution) and owners.count is None:
+        raise SettingError("owners.sizes is a distribution. Say how many to draw in owners.count.")
     if scenario.data is None:
-        for key, measured in (
-            ("value.kind", isinstance(scenario.value, Measured)),
-            ("training.syncs", training.syncs == "measured"),
+        for key, value, needs_data in (
+            ("value.kind", "measured", isinstance(scenario.value, Measured)),
+            ("value.kind", "retrained", isinstance(scenario.value, Retrained)),
+            ("training.syncs", "measured", training.syncs == "measured"),
+            ("owners.label_noise", owners.label_noise, bool(owners.label_noise)),
+            ("owners.feature_noise", owners.feature_noise, bool(owners.feature_noise)),
         ):
-            if measured:
+            if needs_data:
                 raise SettingError(
-                    f"{key} is 'measured', but there is no data to train on. "
+                    f"{key} is {shown(value)}, but there is no data to train on. "
                     'Add [data] with source = "digits" or a file, or choose another setting.'
                 )
     if training.syncs is not None and training.local_steps is not None:

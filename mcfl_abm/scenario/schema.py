@@ -1,6 +1,6 @@
 """Every scenario key, with its default. A type's title is what an error says is allowed."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -22,16 +22,33 @@ Count = Annotated[int, Meta(ge=1, le=10**12, title="a whole number, 1 or more")]
 Seed = Annotated[int, Meta(ge=0, le=2**63 - 1, title="a whole number, 0 or more")]
 Text = Annotated[str, Meta(min_length=1, title="text in quotes")]
 Texts = Annotated[tuple[str, ...], Meta(title="a list of texts in quotes")]
+Chance = Annotated[float, Meta(ge=0, le=1, title="a number from 0 to 1")]
+_LAWS = {"uniform": ("low", "high"), "lognormal": ("median", "sigma"), "pareto": ("low", "shape")}
+_OR_DRAWN = 'or a table such as {distribution = "uniform", low = 1, high = 9}'
+
+
+class Distribution(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    distribution: Literal["uniform", "lognormal", "pareto"]
+    low: NonNegative = 1.0
+    high: NonNegative = 1.0
+    median: Positive = 1.0
+    sigma: Annotated[float, Meta(ge=0, le=10)] = 1.0
+    shape: Annotated[float, Meta(ge=0.1, le=1e6)] = 1.0
+
+    def __post_init__(self) -> None:
+        unused = {key for keys in _LAWS.values() for key in keys} - set(_LAWS[self.distribution])
+        is_empty = self.distribution == "uniform" and self.low > self.high
+        if is_empty or any(getattr(self, key) != 1 for key in unused):
+            raise ValueError  # The key's own message follows.
+
+
 Sizes = Annotated[
-    tuple[Count, ...],
-    Meta(
-        min_length=1,
-        max_length=MAX_OWNERS,
-        title=f"a list of 1 to {MAX_OWNERS:,} whole numbers, each 1 or more",
-    ),
+    Annotated[tuple[Count, ...], Meta(min_length=1, max_length=MAX_OWNERS)] | Distribution,
+    Meta(title=f"a list of 1 to {MAX_OWNERS:,} whole numbers, each 1 or more, {_OR_DRAWN}"),
 ]
 PerOwner = Annotated[
-    NonNegative | tuple[NonNegative, ...], Meta(title="a number, 0 or more, or one per owner")
+    NonNegative | tuple[NonNegative, ...] | Distribution,
+    Meta(title=f"a number, 0 or more, one per owner, {_OR_DRAWN}"),
 ]
 
 
@@ -66,13 +83,39 @@ class Data(Struct, frozen=True):
 
 
 class Owners(Struct, frozen=True):
+    count: (
+        Annotated[int, Meta(ge=1, le=MAX_OWNERS, title="a whole number from 1 to 10,000")] | None
+    ) = None
     sizes: Sizes | None = None
     data_cost: PerOwner = 0.0
     identity_cost: PerOwner = 0.0
     max_identities: Annotated[
         Count | Literal["all"], Meta(title='a whole number, 1 or more, or "all"')
     ] = 10
-    strategy: Annotated[str | tuple[str, ...], Meta(title="one name, or one per owner")] = "best"
+    label_noise: PerOwner = 0.0
+    feature_noise: PerOwner = 0.0
+
+    strategy: Annotated[
+        str | tuple[str, ...] | Annotated[dict[str, Positive], Meta(min_length=1)],
+        Meta(title="one name, one per owner, or shares such as {best = 3, honest = 1}"),
+    ] = "best"
+    order: Literal["sequential", "random", "simultaneous"] = "sequential"
+    inertia: Annotated[float, Meta(ge=0, lt=1, title="a number from 0 to below 1")] = 0.0
+    temperature: Positive = 0.1
+    imitate_by: Literal["utility", "gain"] = "utility"
+    network: Annotated[
+        Literal["complete", "ring", "small-world", "scale-free"]
+        | tuple[tuple[int | str, int | str], ...],
+        Meta(title='"complete", "ring", "small-world", "scale-free" or edges such as [[1, 2]]'),
+    ] = "complete"
+    degree: Annotated[int, Meta(ge=2, multiple_of=2, title="an even number, 2 or more")] = 4
+    rewiring: Chance = 0.1
+
+
+class Change(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    round: Count
+    mechanism: str | None = None
+    identity_fee: NonNegative | None = None
 
 
 class Platform(Struct, frozen=True):
@@ -81,6 +124,12 @@ class Platform(Struct, frozen=True):
     ] = ("shapley", "marginal", "equal", "proportional")
     identity_fee: NonNegative = 0.0
     sync_cost: NonNegative = 0.0
+    net_value_cost: NonNegative = 0.0
+    weight_exponent: Annotated[float, Meta(ge=0, le=8, title="a number from 0 to 8")] = 1.0
+    changes: Annotated[
+        tuple[Change, ...],
+        Meta(title='a list such as [{round = 3, mechanism = "marginal", identity_fee = 0.5}]'),
+    ] = ()
 
 
 class Measured(Struct, frozen=True, tag_field="kind", tag="measured"):
@@ -89,6 +138,20 @@ class Measured(Struct, frozen=True, tag_field="kind", tag="measured"):
     price: Positive = 1.0
     subsets: Annotated[int, Meta(ge=4, le=100, title="a whole number from 4 to 100")] = 12
     repeats: Annotated[int, Meta(ge=2, le=100, title="a whole number from 2 to 100")] = 5
+
+
+class Retrained(Struct, frozen=True, tag_field="kind", tag="retrained"):
+    """price * the gain in test score of a model trained on the coalition's very rows"""
+
+    price: Positive = 1.0
+    orders: Annotated[int, Meta(ge=2, le=10**5, title="a whole number from 2 to 100,000")] = 30
+
+
+class Custom(Struct, frozen=True):
+    """A user's function of the sample count. The other keys of [value] are its keywords."""
+
+    kind: str
+    parameters: dict[str, Any]
 
 
 class Training(Struct, frozen=True):
@@ -117,7 +180,7 @@ class Training(Struct, frozen=True):
     threads: Annotated[int, Meta(ge=1, le=1024, title="a whole number from 1 to 1,024")] = 1
 
 
-ValueKind = Power | Log | Guarantee | Table | Saturating | Measured
+ValueKind = Power | Log | Guarantee | Table | Saturating | Measured | Retrained
 
 
 class Scenario(Struct, frozen=True):
@@ -125,8 +188,9 @@ class Scenario(Struct, frozen=True):
     game: Literal["splitting"] = "splitting"
     seed: Seed = 0
     max_rounds: Count = 50
+    all_equilibria: bool = False
     data: Data | None = None
     owners: Owners = Owners()
     platform: Platform = Platform()
-    value: ValueKind = Power()
+    value: ValueKind | Custom = Power()
     training: Training = Training()

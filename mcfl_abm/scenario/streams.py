@@ -11,6 +11,10 @@ class Stream(IntEnum):
     DATA = 1
     WEIGHTS = 2
     CURVE = 3
+    POPULATION = 4
+    NETWORK = 5
+    ORDERS = 6
+    NOISE = 7
 
     def rng(self, seed: int, *branch: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(self, *branch)))

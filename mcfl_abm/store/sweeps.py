@@ -74,8 +74,8 @@ def _first_change(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
     for name, digest in new["inputs"].items():
         if old["inputs"].get(name, digest) != digest:
             return f"{name} has other content now"
-    swept = {*old["grid"], *new["grid"], "seed"}
-    was, now = flattened(old["portable_scenario"]), flattened(new["portable_scenario"])
+    swept = {".".join(key.split(".")[:2]) for key in (*old["grid"], *new["grid"])}
+    was, now = (flattened(manifest["portable_scenario"], depth=1) for manifest in (old, new))
     for key in sorted({*was, *now} - swept):
         follows_kind = key.startswith("value.") and "value.kind" in swept
         if was.get(key) != now.get(key) and not follows_kind:

@@ -26,19 +26,22 @@ SCHEMAS: dict[str, pa.Schema] = {
         (_REAL, "value paid paid_share paid_low paid_high fees n_sync"),
         (_TEXT, "sync_flag"),
         (_REAL, "sync_cost system_efficiency social_welfare net_welfare optimal_welfare"),
-        (_REAL, "max_regret"),
+        (_REAL, "max_regret price_of_anarchy price_of_stability"),
+        (_WHOLE, "equilibria cycles"),
         (_REAL, "train_loss test_loss test_accuracy test_r2 messages bytes honest_n_sync"),
         (_REAL, "honest_sync_cost test_loss_at_honest_syncs test_accuracy_at_honest_syncs"),
         (_REAL, "test_r2_at_honest_syncs"),
     ),
-    "rounds": _schema(_ARM, (_WHOLE, "round identities samples"), (_REAL, "value paid max_regret")),
+    "rounds": _schema(
+        _ARM, (_WHOLE, "round identities samples"), (_REAL, "identity_fee value paid max_regret")
+    ),
     "owners": _schema(
         _ARM,
         (_WHOLE, "round"),
-        (_TEXT, "owner"),
+        (_TEXT, "owner strategy"),
         (_WHOLE, "size provided identities"),
         (pa.list_(_WHOLE), "split"),
-        (_REAL, "payout cost fees utility standalone_value regret"),
+        (_REAL, "payout payout_error cost fees utility standalone_value regret"),
         (_TEXT, "certificate"),
     ),
     "training": _schema(

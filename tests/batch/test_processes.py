@@ -30,6 +30,8 @@ seeds = 3
 data = {source = "t.csv", owner = "clinic", target = "ill"}
 value.kind = "measured"
 training = {steps = 10, model = "mlp"}
+owners = {strategy = ["best", "logit", "mine.py:halves"], order = "random"}
+max_rounds = 3
 [grid]
 "owners.max_identities" = [2, "all"]
 """
@@ -85,6 +87,7 @@ def unbroken(unbroken_folder):
 def test_one_job_two_jobs_and_a_real_cluster_give_identical_tables(clinics):
     clinics.to_csv("t.csv", index=False)
     Path("s.toml").write_text(TRAINED)
+    Path("mine.py").write_text("def halves(seen, rng): return seen.even(seen.size, 2)")
     mcfl.sweep("s.toml", "one", jobs=1)
 
     # A script with no __main__ guard, as researchers write them.
@@ -102,10 +105,14 @@ def test_one_job_two_jobs_and_a_real_cluster_give_identical_tables(clinics):
         address = json.loads(card.read_text())["address"]
         for _ in range(2):
             stack.enter_context(started("-m", "dask", "worker", address, *local, cwd="/"))
-        # The data is read before the first progress report; the workers must do without the file.
-        gone = lambda *_: Path("t.csv").unlink(missing_ok=True)  # noqa: E731
+
+        def gone(*_):  # The files are read before any progress; the workers must do without them.
+            for name in ("t.csv", "mine.py"):
+                Path(name).unlink(missing_ok=True)
+
         mcfl.sweep("s.toml", "cluster", scheduler=address, progress=gone)
     assert_same_tables("one", "cluster")
+    assert set(mcfl.load("cluster").runs["state"]) == {"done"}
 
 
 def test_after_kill_9_the_same_command_does_only_the_rest(unbroken, cli):

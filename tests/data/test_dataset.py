@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcfl_abm.data.dataset import build_dataset
-from mcfl_abm.data.partition import HOSPITALS, apportion
+from mcfl_abm.data.partition import apportion
 from mcfl_abm.data.sources import read_frame, read_source
 from mcfl_abm.errors import InputError
-from mcfl_abm.scenario.schema import Data
+from mcfl_abm.scenario.population import HOSPITALS
+from mcfl_abm.scenario.schema import Data, Owners
 
 OPTIONS = Data(owner="clinic", target="ill")
 
@@ -19,7 +20,7 @@ def digits():
 
 @pytest.mark.parametrize("options", [Data(), Data(partition="dirichlet", concentration=0.05)])
 def test_a_partition_uses_every_row_once_in_the_hospitals_proportions(digits, options):
-    dataset = build_dataset(digits, options, None, 0)
+    dataset = build_dataset(digits, options, Owners(), 0)
     assert sorted([*dataset.train_rows, *dataset.test_rows]) == list(range(1797))
     sizes = [len(rows) for rows in dataset.owner_rows]
     np.testing.assert_allclose(sizes, np.multiply(HOSPITALS, 1438 / 23247), atol=1)
@@ -28,7 +29,7 @@ def test_a_partition_uses_every_row_once_in_the_hospitals_proportions(digits, op
 def test_a_lower_concentration_skews_the_labels_more(digits):
     def commonest_share(concentration):
         options = Data(partition="dirichlet", concentration=concentration)
-        dataset = build_dataset(digits, options, (60,) * 10, 0)
+        dataset = build_dataset(digits, options, Owners(sizes=(60,) * 10), 0)
         labels = [dataset.targets[rows].astype(int) for rows in dataset.owner_rows]
         return np.mean([np.bincount(own).max() / 60 for own in labels])
 
@@ -42,16 +43,16 @@ def test_apportioning_leaves_nobody_empty(proportions, total):
 
 
 def test_each_owner_sets_its_own_test_rows_aside(clinics):
-    dataset = build_dataset(read_frame(clinics, OPTIONS), OPTIONS, None, 0)
+    dataset = build_dataset(read_frame(clinics, OPTIONS), OPTIONS, Owners(), 0)
     assert clinics["clinic"][dataset.test_rows].value_counts().tolist() == [12, 8, 4]
     for name, rows in zip(dataset.owner_names, dataset.owner_rows, strict=True):
         assert set(clinics["clinic"][rows]) == {name}
 
 
 def test_test_rows_do_not_affect_scaling_or_encoding(clinics):
-    before = build_dataset(read_frame(clinics, OPTIONS), OPTIONS, None, 0)
+    before = build_dataset(read_frame(clinics, OPTIONS), OPTIONS, Owners(), 0)
     clinics.loc[before.test_rows, ["age", "ward"]] = [999, "unseen"]
-    after = build_dataset(read_frame(clinics, OPTIONS), OPTIONS, None, 0)
+    after = build_dataset(read_frame(clinics, OPTIONS), OPTIONS, Owners(), 0)
     train = before.train_rows
     np.testing.assert_array_equal(before.features[train], after.features[train])
     np.testing.assert_allclose(before.features[train, :2].std(0), 1, rtol=1e-5)
@@ -59,6 +60,6 @@ def test_test_rows_do_not_affect_scaling_or_encoding(clinics):
 
 def test_sizes_beyond_the_data_are_refused(clinics, digits):
     with pytest.raises(InputError, match="'West' 17 samples, but it has 16"):
-        build_dataset(read_frame(clinics, OPTIONS), OPTIONS, (5, 5, 17), 0)
+        build_dataset(read_frame(clinics, OPTIONS), OPTIONS, Owners(sizes=(5, 5, 17)), 0)
     with pytest.raises(InputError, match="1,438 for training"):
-        build_dataset(digits, Data(), (1000, 1000), 0)
+        build_dataset(digits, Data(), Owners(sizes=(1000, 1000)), 0)

@@ -11,7 +11,7 @@ from mcfl_abm.data.dataset import build_dataset
 from mcfl_abm.data.describe import describe
 from mcfl_abm.data.sources import read_frame, read_source
 from mcfl_abm.errors import InputError
-from mcfl_abm.scenario.schema import Data
+from mcfl_abm.scenario.schema import Data, Owners
 
 COLUMNS = {"owner": "clinic", "target": "ill"}
 
@@ -28,7 +28,7 @@ def column_of(cells, delimiter=";", **options):
 
 
 def assert_same_data(first, second):
-    a, b = (build_dataset(records, Data(), None, 0) for records in (first, second))
+    a, b = (build_dataset(records, Data(), Owners(), 0) for records in (first, second))
     assert a.owner_names == b.owner_names
     np.testing.assert_array_equal(a.features, b.features)
     np.testing.assert_array_equal(a.targets, b.targets)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import mcfl_abm as mcfl
 from mcfl_abm.game import curves
 from mcfl_abm.game.mechanisms import MECHANISMS
+from mcfl_abm.game.quadrature import polynomial_nodes
 from mcfl_abm.game.value import Value, tabulate
 
 GOLDEN = json.loads(Path(__file__).with_name("golden_shares.json").read_text())
@@ -145,3 +146,58 @@ def test_bad_input_is_a_value_error_with_a_remedy(arguments, words):
 
 def test_nobody_is_paid_nothing():
     assert mcfl.shares([]).shape == (0,)
+
+
+@pytest.mark.parametrize("degree", [0, 5, 10**6])
+def test_the_nodes_integrate_a_high_power_to_full_precision(degree):
+    nodes = polynomial_nodes(degree, 1)
+    assert nodes.weights @ np.exp(-degree * nodes.rates) * (degree + 1) == pytest.approx(
+        1, abs=1e-12
+    )
+
+
+@given(sizes=small_sizes, seed=seeds)
+def test_general_level_weights_match_the_definition(sizes, seed):
+    table = rough_table(sum(sizes), seed)
+    weights = np.concatenate([[0], np.random.default_rng(seed).choice([0, 0.1, 9], 5)]).cumsum()
+    weights[1:] += 0.5
+    expected = oracles.multi_choice_shapley(sizes, table, lambda level: weights[level])
+    np.testing.assert_allclose(mcfl.shares(sizes, table, weights=weights), expected, 1e-9, 1e-10)
+
+
+def test_general_level_weights_at_larger_sizes():
+    expected = oracles.multi_choice_shapley([150, 6], np.sqrt(np.arange(157)), lambda t: t**2)
+    np.testing.assert_allclose(mcfl.shares([150, 6], weights=np.square), expected, rtol=1e-9)
+    linear = mcfl.shares(HOSPITALS, weights=lambda t: 3 * t)
+    np.testing.assert_allclose(linear, mcfl.shares(HOSPITALS), rtol=1e-9)
+    with pytest.raises(ValueError, match="never fall"):
+        mcfl.shares([3], weights=[0, 2, 1, 3])
+
+
+@given(sizes=small_sizes)
+def test_mechanisms_on_the_net_value_match_their_definitions(sizes):
+    def worth(members):
+        return np.sqrt(sum(sizes[k] for k in members)) - 0.1 * len(members) ** 0.75
+
+    everyone = range(len(sizes))
+    gains = np.array([worth(everyone) - worth(set(everyone) - {k}) for k in everyone])
+    for mechanism, expected in {
+        "classic-shapley": oracles.shapley_of(len(sizes), worth),
+        "marginal": gains,
+        "balanced-marginal": worth(everyone) * gains / gains.sum(),
+        "equal": worth(everyone) / len(sizes),
+        "proportional": worth(everyone) * np.array(sizes) / sum(sizes),
+    }.items():
+        np.testing.assert_allclose(
+            mcfl.shares(sizes, "power", mechanism, net_value_cost=0.1), expected
+        )
+
+
+def test_on_the_net_value_a_large_charge_makes_honesty_best():
+    actions = [[4], [2, 2], [2, 1, 1], [1, 1, 1, 1]]
+    for charge, totals in {
+        0.1: [1.3301, 1.4319, 1.4444, 1.4432],
+        0.5: [0.9938, 0.8240, 0.5959, 0.3732],
+    }.items():
+        found = [mcfl.shares([*own, 4], net_value_cost=charge)[:-1].sum() for own in actions]
+        assert found == pytest.approx(totals, abs=1e-4)

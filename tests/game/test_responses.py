@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mcfl_abm as mcfl
-from mcfl_abm.game import curves, situation, splits
+from mcfl_abm.game import curves, splits, splitting
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.mechanisms import MECHANISMS
+from mcfl_abm.game.net import OnNetValue
 from mcfl_abm.game.splitting import SplittingGame
 from mcfl_abm.game.value import tabulate
 
@@ -68,7 +69,7 @@ def test_best_response_matches_literal_enumeration(
 def test_theorems_and_search_agree_with_enumeration(monkeypatch, mechanism, curve, prices):
     terms = Terms(12, 12, *prices)
     exact = facing(mechanism, curve, terms, [5, 2])[0].best()
-    monkeypatch.setattr(situation, "can_enumerate", lambda *_: False)
+    monkeypatch.setattr(splitting, "can_enumerate", lambda *_: False)
     shortcut = facing(mechanism, curve, terms, [5, 2])[0].best()
     assert (exact.certificate, shortcut.certificate != "exact") == ("exact", True)
     assert shortcut.action == exact.action
@@ -129,3 +130,25 @@ def test_an_owner_foresees_what_the_platform_pays(mechanism, action):
 def test_enumeration_lists_each_action_once(size, limit):
     every = splits.every_action(size, limit)
     assert sorted(map(every.action, range(len(every)))) == oracles.actions(size, limit)
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+def test_an_owner_foresees_its_part_of_the_net_value(mechanism):
+    v = tabulate(curves.Power(), 60)
+    game = SplittingGame(OnNetValue(MECHANISMS[mechanism], 0.2), v, [Terms(30, 4), Terms(30, 4)])
+    for own in [(), (30,), (9, 9, 2)]:
+        profile = (own, (20, 7))
+        foreseen = game.situation(0, profile).utility([own])[0]
+        assert foreseen == pytest.approx(game.settle(profile).payouts[0])
+
+
+def test_a_crowd_of_rivals_is_valued_like_a_few():
+    sizes = list(range(30, 130))
+    game = SplittingGame(
+        MECHANISMS["shapley"], tabulate(curves.Power(), sum(sizes)), [Terms(s, 3) for s in sizes]
+    )
+    profile = [(size,) for size in sizes]
+    for owner in (0, 99, 50, 0):
+        profile[owner] = (sizes[owner] - len(profile[owner]), len(profile[owner]))
+        foreseen = game.situation(owner, tuple(profile)).utility([profile[owner]])[0]
+        assert foreseen == pytest.approx(game.settle(tuple(profile)).payouts[owner], rel=1e-9)

@@ -1,0 +1,60 @@
+"""Large games, and how often the search misses what enumeration finds."""
+
+from collections.abc import Iterator
+from functools import partial
+from unittest.mock import patch
+
+import numpy as np
+
+import mcfl_abm as mcfl
+from benchmarks.measure import Row, seconds
+from mcfl_abm.game import curves, splitting
+from mcfl_abm.game.costs import Terms
+from mcfl_abm.game.mechanisms import MECHANISMS
+from mcfl_abm.game.value import tabulate
+
+
+def _to_rest(**keywords: object) -> None:
+    model = mcfl.SplittingModel(**keywords)
+    model.play()
+    assert model.status == "equilibrium"
+
+
+def _misses(kind: str, trials: int) -> int:
+    rng, misses = np.random.default_rng(0), 0
+    for _ in range(trials):
+        size, rivals = int(rng.integers(6, 17)), rng.integers(1, 12, rng.integers(1, 4)).tolist()
+        total = size + sum(rivals)
+        curve = {
+            "concave": curves.Power(rng.uniform(0.1, 0.9)),
+            "convex": curves.Power(rng.uniform(1.1, 2)),
+            "kinked": curves.Table(tuple((n, rng.random()) for n in range(3, total, 4))),
+        }[kind]
+        v, rule = tabulate(curve, total), MECHANISMS[rng.choice(list(MECHANISMS))]
+        costs = rng.random(2) * rng.integers(2, size=2) * v.table.max() / total
+        terms, profile = Terms(size, int(rng.integers(2, size)), *costs), ((), tuple(rivals))
+        exact = splitting.SplittingGame(rule, v, [terms]).situation(0, profile).options.best
+        with patch.object(splitting, "can_enumerate", lambda *_: False):
+            found = splitting.SplittingGame(rule, v, [terms]).situation(0, profile).options.best
+        misses += exact.utility - found.utility > 1e-9 * abs(exact.utility) + 1e-12
+    return misses
+
+
+def rows(tiny: bool) -> Iterator[Row | str]:
+    timed, scale = partial(seconds, budget=0.01), 20 if tiny else 1
+    hospitals = partial(_to_rest, scenario="isic-sizes")
+    capped = timed(hospitals)
+    yield Row(
+        "23,247 identities, to rest", timed(partial(hospitals, max_identities="all")), "60", capped
+    )
+    for mechanism in ("marginal", "shapley"):
+        many, few = (
+            timed(
+                partial(_to_rest, mechanism=mechanism, max_identities=5, sizes=range(1, 1 + count))
+            )
+            for count in (1000 // scale, 100 // scale)
+        )
+        yield Row(f"{1000 // scale:,} owners to rest, {mechanism}", many, "a tenth as many", few)
+    for kind in ("concave", "convex", "kinked"):
+        trials = 500 // scale
+        yield f"| Search misses, {kind} v | {_misses(kind, trials)} of {trials} | enumeration | | |"

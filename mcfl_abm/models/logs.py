@@ -1,0 +1,161 @@
+"""A model's state as rows of the run's tables."""
+
+from typing import Any
+
+import numpy as np
+
+from mcfl_abm.agents.platform import Trained
+from mcfl_abm.models.setting import Setting
+from mcfl_abm.models.splitting import OWNER_REPORTERS, SplittingModel
+
+Row = dict[str, Any]
+Rows = dict[str, list[Row]]
+
+
+def curve_rows(setting: Setting) -> list[Row]:
+    if (curve := setting.curve) is None:
+        return []
+    fitted = curve.fit.at(curve.sizes.astype(float)).tolist()
+    return [
+        {"samples": size, "repeat": repeat, "gain": gain, "fitted_gain": fit}
+        for size, gains, fit in zip(curve.sizes.tolist(), curve.gains.tolist(), fitted, strict=True)
+        for repeat, gain in enumerate(gains)
+    ]
+
+
+def gains_alone(model: SplittingModel) -> list[Row]:
+    """Each owner's best against honest rivals, with and without further identities."""
+    rows = []
+    for owner in model.owners:
+        alone = owner.situation.best()
+        unsplit = owner.situation.best_unsplit() if len(alone.action) > 1 else alone
+        rows.append(
+            {
+                "owner": owner.name,
+                "size": owner.size,
+                "alone_identities": len(alone.action),
+                "unsplit_utility": unsplit.utility,
+                "alone_utility": alone.utility,
+            }
+        )
+    return rows
+
+
+def play_rows(model: SplittingModel) -> Rows:
+    """The DataCollector's records, read directly: its DataFrames would cost more than the game."""
+    collected = model.datacollector
+    columns = collected.model_vars
+    rounds = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    for row in rounds:  # batch_run would confuse the tables' names with its own parameters.
+        row["mechanism"], row["identity_fee"] = row.pop("announced"), row.pop("fee")
+    names = [name.removeprefix("owner_") for name in OWNER_REPORTERS]
+    owners = [
+        {
+            "round": rounds[at]["round"],
+            "mechanism": rounds[at]["mechanism"],
+            **dict(zip(names, report, strict=True)),
+        }
+        for at, records in enumerate(collected._agent_records.values())
+        for _, _, *report in records
+        if report[0] is not None
+    ]
+    return {"rounds": rounds, "owners": owners}
+
+
+def result_rows(model: SplittingModel) -> Rows:
+    """Train on the current profile, and sum up."""
+    trained = model.train()
+    return {"summary": [_summary_row(model, trained)], **_training_rows(model, trained)}
+
+
+def _training_rows(model: SplittingModel, trained: Trained) -> Rows:
+    trainer, scan = model.platform.trainer, trained.scan
+    if trainer is None or trained.history is None:
+        return {}
+    messages = 2 * model.platform.settlement.identities  # One up and one down for each.
+    return {
+        "training": [
+            {
+                "sync": sync,
+                "step": point.step,
+                "train_loss": point.train_loss,
+                "test_loss": point.test_loss,
+                f"test_{trainer.problem.loss.score_name}": point.test_score,
+                "messages": messages,
+                "bytes": messages * trainer.model_bytes,
+            }
+            for sync, point in enumerate(trained.history.checkpoints, start=1)
+        ],
+        "scan": [
+            {"syncs": syncs, "train_loss": loss, "target_loss": scan and scan.target}
+            for syncs, loss in enumerate(scan.losses if scan else (), start=1)
+        ],
+    }
+
+
+def _summary_row(model: SplittingModel, trained: Trained) -> Row:
+    settled, price = model.platform.settlement, model.setting.scenario.platform.sync_cost
+    paid, fees = float(settled.payouts.sum()), float(settled.fees.sum())
+    honest = model.train(model.honest_profile)
+    certificates = {owner.standing.certificate for owner in model.owners}
+    row: Row = {
+        "status": model.status,
+        "certificate": next(c for c in ("searched", "theorem", "exact") if c in certificates),
+        "rounds": model.round,
+        "identities": settled.identities,
+        "samples": settled.samples,
+        "value": settled.value,
+        "paid": paid,
+        "paid_share": paid / settled.value if settled.value else None,
+        "fees": fees,
+        "max_regret": model.max_regret,
+        "n_sync": trained.n_sync,
+        "sync_flag": trained.flag,
+        "honest_n_sync": honest.n_sync,
+        "honest_sync_cost": None if honest.n_sync is None else price * honest.n_sync,
+    }
+    if (planned := model.optimum()) is not None:
+        row["optimal_welfare"] = planned.welfare
+    if trained.n_sync is not None:
+        cost = price * trained.n_sync
+        row["sync_cost"], row["system_efficiency"] = cost, paid - cost
+        row["social_welfare"] = settled.value - cost
+        row["net_welfare"] = settled.value - cost - (float(settled.costs.sum()) - fees)
+        row["messages"] = 2 * settled.identities * trained.n_sync
+    if model.setting.scenario.all_equilibria:
+        found = model.equilibria()
+        row |= {"equilibria": len(found.profiles), "cycles": len(found.cycles)}
+        row |= {key: getattr(found, key) for key in ("price_of_anarchy", "price_of_stability")}
+    return row | _scores(model, trained, honest) | _paid_interval(model)
+
+
+def _scores(model: SplittingModel, trained: Trained, honest: Trained) -> Row:
+    trainer = model.platform.trainer
+    if trainer is None or trained.history is None:
+        return {}
+    row: Row = {}
+    score = f"test_{trainer.problem.loss.score_name}"
+    if trained.n_sync is not None:
+        row["bytes"] = (
+            2 * model.platform.settlement.identities * trained.n_sync * trainer.model_bytes
+        )
+    if final := trained.history.final:
+        row |= {"train_loss": final.train_loss, "test_loss": final.test_loss}
+        row[score] = final.test_score
+    if thrifty := trainer.train(model.clients(model.profile), honest.schedule).final:
+        row["test_loss_at_honest_syncs"] = thrifty.test_loss
+        row[f"{score}_at_honest_syncs"] = thrifty.test_score
+    return row
+
+
+def _paid_interval(model: SplittingModel) -> Row:
+    """Marginal payouts rest on the measured curve's tail, so say how far refits move them."""
+    setting = model.setting
+    if setting.curve is None or model.platform.mechanism != "marginal":
+        return {}
+    sizes = np.array([size for action in model.profile for size in action], dtype=float)
+    curves = [setting.priced(fit) for fit in (setting.curve.fit, *setting.curve.refits)]
+    paid = [float((c.at(sizes.sum()) - c.at(sizes.sum() - sizes)).sum()) for c in curves]
+    paid = [p - paid[0] + float(model.platform.settlement.payouts.sum()) for p in paid]
+    low, high = np.quantile(paid, [0.05, 0.95]).tolist()
+    return {"paid_low": min(low, paid[0]), "paid_high": max(high, paid[0])}

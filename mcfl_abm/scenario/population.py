@@ -1,0 +1,84 @@
+"""Turn counts, shares and distributions into one figure per owner."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from mcfl_abm.errors import SettingError, counted
+from mcfl_abm.game.types import Floats, Ints
+from mcfl_abm.scenario.schema import Distribution, Owners
+from mcfl_abm.scenario.streams import Stream
+
+T = TypeVar("T")
+
+HOSPITALS = (12413, 3954, 3363, 2259, 819, 439)
+"""The image counts of Fed-ISIC2019's six centres."""
+
+_DRAWN_KEYS = ("sizes", "data_cost", "identity_cost", "strategy", "label_noise", "feature_noise")
+
+
+def sizes_of(owners: Owners, seed: int) -> tuple[int, ...] | None:
+    """The sizes that the scenario fixes, if it does."""
+    if owners.sizes is None:
+        return None
+    if isinstance(owners.sizes, Distribution):
+        assert owners.count is not None
+        drawn = _draw("sizes", owners.sizes, owners.count, seed)
+    else:
+        drawn = stretched(owners.sizes, owners.count)
+    return tuple(np.clip(drawn.round(), 1, 10**12).astype(np.int64).tolist())
+
+
+def stretched(sizes: Sequence[float], count: int | None) -> Floats:
+    """As many sizes as asked for, spread like the given ones."""
+    if count is None or count == len(sizes):
+        return np.array(sizes, dtype=float)
+    places = np.linspace(0, len(sizes) - 1, count)
+    return np.asarray(np.exp(np.interp(places, np.arange(len(sizes)), np.log(sizes))))
+
+
+def numbers_of(owners: Owners, key: str, count: int, seed: int) -> Sequence[float]:
+    given: float | tuple[float, ...] | Distribution = getattr(owners, key)
+    if isinstance(given, Distribution):
+        return list(_draw(key, given, count, seed).tolist())
+    return _per_owner(key, given, count) if isinstance(given, tuple) else [given] * count
+
+
+def strategies_of(owners: Owners, count: int, seed: int) -> Sequence[str]:
+    given = owners.strategy
+    if isinstance(given, Mapping):
+        names = np.repeat(list(given), largest_remainders(count, list(given.values())))
+        return list(_rng("strategy", seed).permutation(names).tolist())
+    return _per_owner("strategy", given, count) if isinstance(given, tuple) else [given] * count
+
+
+def largest_remainders(total: int, proportions: Sequence[float] | Floats) -> Ints:
+    """Whole numbers in these proportions that add up to total."""
+    quotas = total * np.asarray(proportions) / np.sum(proportions)
+    sizes = np.floor(quotas).astype(np.int64)
+    sizes[np.argsort(sizes - quotas, kind="stable")[: total - sizes.sum()]] += 1
+    return np.asarray(sizes)
+
+
+def _rng(key: str, seed: int) -> np.random.Generator:
+    return Stream.POPULATION.rng(seed, _DRAWN_KEYS.index(key))
+
+
+def _draw(key: str, law: Distribution, count: int, seed: int) -> Floats:
+    rng = _rng(key, seed)
+    if law.distribution == "uniform":
+        return rng.uniform(law.low, law.high, count)
+    if law.distribution == "lognormal":
+        return law.median * rng.lognormal(0, law.sigma, count)
+    return law.low * (1 + rng.pareto(law.shape, count))
+
+
+def _per_owner(key: str, given: tuple[T, ...], owners: int) -> Sequence[T]:
+    if len(given) != owners:
+        raise SettingError(
+            f"owners.{key} has {counted(len(given), 'entry', 'entries')}, but there "
+            f"{'is' if owners == 1 else 'are'} {counted(owners, 'owner')}. "
+            "Give one for all, or one per owner."
+        )
+    return given
