@@ -74,9 +74,8 @@ def simulate(setting: Setting, progress: Progress = silent) -> Outcome:
         progress(f"{short_name(arm)}: training", 2 + 2 * number, parts)
         for gain, owner in zip(gains, model.owners, strict=True):
             gain["final_utility"] = owner.standing.utility
-        names = {"arm": short_name(arm), "mechanism": short_name(model.platform.mechanism)}
         for name, rows in {"gains": gains, **play_rows(model), **result_rows(model)}.items():
-            outcome.rows[name] += [names | row for row in rows]
+            outcome.rows[name] += [model.labels | row for row in rows]
     outcome.warnings += _arm_warnings(outcome.rows["summary"])
     return outcome
 

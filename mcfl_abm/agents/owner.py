@@ -41,6 +41,7 @@ class Owner(CellAgent):
         self.strategy, self.rows = strategy, rows
         self.action: Action = (size,)
         self.planned: Action = self.action
+        self.faced: Situation | None = None  # When it last chose.
         self._honest_utility: float | None = None
 
     @property
@@ -49,8 +50,9 @@ class Owner(CellAgent):
 
     def step(self) -> None:
         """Choose against the rivals' actions; nobody sees the choice until `advance`."""
-        seen = Situation(self.action, self.situation.options, self._neighbours, self._as_seen())
-        self.planned = self.strategy(seen, self.rng)
+        options = self.situation.options
+        self.faced = Situation(self.action, options, self._neighbours, self._as_seen())
+        self.planned = self.strategy(self.faced, self.rng)
 
     def advance(self) -> None:
         self.action = self.planned

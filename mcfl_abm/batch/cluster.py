@@ -1,9 +1,11 @@
 """Start Dask workers on this machine, or join a scheduler."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import dask
 from distributed import Client, LocalCluster
@@ -13,17 +15,21 @@ from mcfl_abm.errors import InputError
 _CONNECT_SECONDS = 10
 # Ctrl-C reaches the whole process group. The command stops its workers itself, without noise.
 _IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
-_QUIET = {
+_SETTINGS = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.limit": "1h",
     "logging.distributed": "critical",
+    # Dask's own setting makes malloc hand every large array back to the system, which is slow.
+    "distributed.nanny.pre-spawn-environ": {"OMP_NUM_THREADS": 1, "OPENBLAS_NUM_THREADS": 1},
+    "distributed.admin.system-monitor.interval": "10s",
 }
 
 
 @contextmanager
 def local_client(jobs: int) -> Iterator[Client]:
     with (
-        dask.config.set(_QUIET),
+        dask.config.set(_SETTINGS),
+        patch.dict(os.environ),  # Dask writes the workers' variables into this process.
         _main_module_hidden(),
         # These very settings keep Dask on loopback: others probe an outside address or open 8787.
         LocalCluster(

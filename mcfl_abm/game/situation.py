@@ -41,11 +41,15 @@ class Options:
     payouts: Callable[[Splits], Floats]
     explore: Callable[["Options"], tuple[Tried, Certificate]]
     rounding: float  # Of the values that payouts are differences of.
+    everything: Splits | None = None  # Every action, where they are few enough to try.
 
     def utilities(self, splits: Splits) -> Floats:
         return self.payouts(splits) - self.terms.cost(splits.amounts, splits.identities)
 
     def utility(self, action: Action) -> float:
+        if self._enumerated is not None:
+            splits, utilities = self._enumerated
+            return float(utilities[splits.row_of[action]])
         if action not in self._known:
             self._known[action] = float(self.utilities(Splits.of([action]))[0])
         return self._known[action]
@@ -56,16 +60,33 @@ class Options:
     @cached_property
     def best(self) -> Response:
         """The best action found. Ties go to fewer identities, then more data, then evenness."""
+        if self._enumerated is not None:
+            return self._chosen(*self._enumerated, "exact")
         tried, certificate = self.explore(self)
         splits = Splits.joined([batch for batch, _ in tried]) if tried[1:] else tried[0][0]
-        utilities = np.concatenate([found for _, found in tried])
+        return self._chosen(splits, np.concatenate([found for _, found in tried]), certificate)
+
+    def best_unsplit(self) -> Response:
+        if self._enumerated is None:
+            return replace(self, terms=replace(self.terms, limit=1)).best
+        splits, utilities = self._enumerated
+        return self._chosen(splits, np.where(splits.identities > 1, -np.inf, utilities), "exact")
+
+    def _chosen(self, splits: Splits, utilities: Floats, certificate: Certificate) -> Response:
         most = float(utilities.max())
         tied = np.flatnonzero(utilities >= most - self.tolerance(most))
-        largest = (splits.sizes[tied] * (splits.counts[tied] > 0)).max(axis=1)
-        row = int(tied[np.lexsort((largest, -splits.amounts[tied], splits.identities[tied]))[0]])
-        action = splits.action(row)
-        self._known.setdefault(action, float(utilities[row]))
+        if len(tied) > 1:
+            largest = (splits.sizes[tied] * (splits.counts[tied] > 0)).max(axis=1)
+            tied = tied[np.lexsort((largest, -splits.amounts[tied], splits.identities[tied]))]
+        action = splits.action(tied[0])
+        self._known.setdefault(action, float(utilities[tied[0]]))
         return Response(action, most, certificate)
+
+    @cached_property
+    def _enumerated(self) -> tuple[Splits, Floats] | None:
+        return (
+            None if self.everything is None else (self.everything, self.utilities(self.everything))
+        )
 
     @cached_property
     def _known(self) -> dict[Action, float]:
@@ -113,4 +134,4 @@ class Situation:
 
     def best_unsplit(self) -> Response:
         """The best that the owner can do with at most one identity."""
-        return replace(self.options, terms=replace(self.options.terms, limit=1)).best
+        return self.options.best_unsplit()

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
@@ -38,13 +38,17 @@ class Splits:
     def __len__(self) -> int:
         return len(self.sizes)
 
-    @property
+    @cached_property
     def amounts(self) -> Ints:
         return np.asarray(np.einsum("ij,ij->i", self.sizes, self.counts))
 
-    @property
+    @cached_property
     def identities(self) -> Ints:
         return np.asarray(np.einsum("ij->i", self.counts))
+
+    @cached_property
+    def row_of(self) -> dict[Action, int]:
+        return {self.action(row): row for row in range(len(self))}
 
     def action(self, row: int) -> Action:
         return tuple(np.repeat(self.sizes[row], self.counts[row]).tolist())

@@ -96,7 +96,10 @@ class SplittingGame:
             terms = self.terms[owner]
             own = own_payouts(self.mechanism, identity_sizes(rivals), self.v, terms, self._crowd)
             explore = partial(_explore, self.mechanism, self.v, own.affordable)
-            self._latest[owner] = rivals, Options(terms, own.of, explore, self.v.rounding)
+            is_small = can_enumerate(terms.size, terms.limit)
+            everything = every_action(terms.size, terms.limit) if is_small else None
+            options = Options(terms, own.of, explore, self.v.rounding, everything)
+            self._latest[owner] = rivals, options
         return Situation(profile[owner], self._latest[owner][1])
 
 
@@ -104,9 +107,6 @@ def _explore(
     mechanism: Mechanism, v: Value, affordable: int, options: Options
 ) -> tuple[Tried, Certificate]:
     terms = options.terms
-    if can_enumerate(terms.size, terms.limit):
-        splits = every_action(terms.size, terms.limit)
-        return [(splits, options.utilities(splits))], "exact"
     if (settled := settled_candidates(mechanism, v, terms)) is not None:
         return [(settled, options.utilities(settled))], "theorem"
 

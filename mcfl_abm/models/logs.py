@@ -59,7 +59,8 @@ def play_rows(model: SplittingModel) -> Rows:
         for _, _, *report in records
         if report[0] is not None
     ]
-    return {"rounds": rounds, "owners": owners}
+    kept = model.round + 1  # Without the idle step after rest.
+    return {"rounds": rounds[:kept], "owners": owners[: kept * len(model.owners)]}
 
 
 def result_rows(model: SplittingModel) -> Rows:

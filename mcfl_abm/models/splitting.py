@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import mesa
 import numpy as np
 from mesa.discrete_space import Network
+from msgspec.structs import replace
 
 from mcfl_abm.agents.owner import Owner
 from mcfl_abm.agents.platform import Platform, Trained
@@ -23,6 +25,7 @@ from mcfl_abm.scenario.files import ScenarioSource, load_scenario
 from mcfl_abm.scenario.keys import key_types, read_value
 from mcfl_abm.scenario.overrides import from_keywords
 from mcfl_abm.scenario.schema import Platform as PlatformKeys
+from mcfl_abm.scenario.schema import Scenario
 
 
 def _of_owner(report: Callable[[Any], Any]) -> Callable[[mesa.Agent], Any]:
@@ -98,7 +101,7 @@ class SplittingModel(mesa.Model):
         self.honest_profile = self.profile
         self._seen: set[Profile] = set()  # Since the last random draw or change of rules.
         self._changes = list(setting.scenario.platform.changes)
-        self._has_network = False
+        self._first_mechanism, self._has_network = mechanism, False
         self._is_settled = False  # Whether nobody wanted to move in the last round.
         fee = setting.scenario.platform.identity_fee
         self.platform.announce(mechanism, setting.game(mechanism, fee))
@@ -111,6 +114,29 @@ class SplittingModel(mesa.Model):
     @property
     def max_regret(self) -> float:
         return max(owner.standing.regret for owner in self.owners)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The arm is named after the first mechanism, whichever is in force by now."""
+        return {
+            "arm": short_name(self._first_mechanism),
+            "mechanism": short_name(self.platform.mechanism),
+        }
+
+    def as_scenario(self) -> Scenario:
+        """The scenario that repeats this play, with any changes of rule made along the way."""
+        scenario = self.setting.scenario
+        platform = replace(
+            scenario.platform, mechanisms=(self._first_mechanism,), changes=tuple(self._changes)
+        )
+        last = max([scenario.max_rounds, *(change.round for change in self._changes)])
+        return replace(scenario, platform=platform, max_rounds=last)
+
+    def snapshot(self) -> "SplittingModel":
+        """A copy to train on and sum up while this model plays on. It must not be stepped."""
+        still = copy(self)
+        still.platform, still.owners = copy(self.platform), [copy(owner) for owner in self.owners]
+        return still
 
     def step(self) -> None:
         if self.status is not None:

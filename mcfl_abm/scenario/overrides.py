@@ -51,13 +51,17 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     key, equals, word = (part.strip() for part in text.partition("="))
     if not (key and equals):
         raise InputError(f"{shown(text)} is not KEY=VALUE. Write it like owners.max_identities=4.")
+    return key, assignment_value(key, word)
+
+
+def assignment_value(key: str, word: str) -> Any:
     try:
         value = tomllib.loads(f"value = {word}")["value"]
     except tomllib.TOMLDecodeError:
         if word.startswith("[") and word.endswith("]"):  # A shell ate the quotes.
-            return key, [parse_assignment(f"{key}={item}")[1] for item in word[1:-1].split(",")]
-        return key, word
-    return key, word if key in _TEXT_KEYS and not isinstance(value, str) else value
+            return [assignment_value(key, item.strip()) for item in word[1:-1].split(",")]
+        return word
+    return word if key in _TEXT_KEYS and not isinstance(value, str) else value
 
 
 def parse_value_words(text: str) -> dict[str, Any]:

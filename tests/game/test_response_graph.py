@@ -27,7 +27,7 @@ def test_equilibria_are_gambits_on_the_literal_payoff_table(sizes, mechanism, ex
             rivals = [size for j, other in enumerate(profile) if j != k for size in other]
             utility = oracles.utility(oracles.MECHANISMS[mechanism], action, rivals, table, cost)
             payoffs[(k, *picks)] = Fraction(round(utility * 10**9), 10**9)
-    game = gambit.Game.from_arrays(*payoffs)
+    game = gambit.StrategicGame.from_arrays(*payoffs)
     expected = {
         tuple(
             own[[float(chance) for _, chance in found[player]].index(1)]

@@ -1,0 +1,51 @@
+"""What the page draws: a still copy of one arm, from a live model or from saved tables."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from mcfl_abm.models.logs import play_rows
+from mcfl_abm.models.splitting import SplittingModel
+from mcfl_abm.store.results import Results
+from mcfl_abm.store.tables import Row
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    rounds: list[Row]
+    owners: list[Row]  # Round after round, each in the owners' order.
+    status: str | None
+    ties: list[tuple[int, int]] = field(default_factory=list)  # Who imitates whom.
+    summary: Row | None = None  # None until the last round has been trained on.
+    training: list[Row] = field(default_factory=list)
+    bills: dict[int, float] = field(default_factory=dict)  # Training cost by round.
+
+    @property
+    def owner_count(self) -> int:
+        return len(self.owners) // len(self.rounds)
+
+    @property
+    def now(self) -> list[Row]:
+        return self.owners[-self.owner_count :]
+
+    @classmethod
+    def of_model(cls, model: SplittingModel) -> "View":
+        rows, network = play_rows(model), getattr(model, "network", None)
+        ties = list(network.G.edges) if network else []
+        return cls(rows["rounds"], rows["owners"], model.status, ties)
+
+    @classmethod
+    def of_saved(cls, results: Results, arm: str, last_round: int) -> "View":
+        def rows(table: pd.DataFrame) -> list[dict[Any, Any]]:
+            own = table[table["arm"] == arm]
+            return (own[own["round"] <= last_round] if "round" in own else own).to_dict("records")
+
+        (summary,) = rows(results.summary)
+        if last_round >= summary["rounds"]:
+            status, training = summary["status"], rows(results.training)
+            return cls(rows(results.rounds), rows(results.owners), status, [], summary, training)
+        start = {"n_sync": summary["honest_n_sync"], "sync_cost": summary["honest_sync_cost"]}
+        return cls(
+            rows(results.rounds), rows(results.owners), None, [], None if last_round else start
+        )

@@ -1,0 +1,16 @@
+"""The public model and its plots in Mesa's stock page; docs/visualizer.md says how to serve it."""
+
+from mesa.visualization import SolaraViz
+
+from mcfl_abm import SplittingModel
+from mcfl_abm.ui import federation, trajectories
+
+page = SolaraViz(
+    SplittingModel("isic-sizes"),
+    components=[federation, trajectories],
+    model_params={
+        "scenario": "isic-sizes",
+        "mechanism": {"type": "Select", "value": "shapley", "values": ["shapley", "marginal"]},
+        "max_identities": {"type": "SliderInt", "value": 10, "min": 1, "max": 20},
+    },
+)
