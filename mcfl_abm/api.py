@@ -6,13 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from mcfl_abm.data.sources import read_frame
+from mcfl_abm.data.sources import read_object
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.workshop import Workshop, reading
 from mcfl_abm.runner import Progress, one_blas_thread, run_details, silent, simulate
-from mcfl_abm.scenario.files import FRAME, ScenarioSource, blamed_on, load_scenario
+from mcfl_abm.scenario.files import IN_MEMORY, ScenarioSource, blamed_on, load_scenario
 from mcfl_abm.store.folder import check_destination, fresh_folder, write_run
 from mcfl_abm.store.manifest import new_manifest
 from mcfl_abm.store.results import Results, load
@@ -26,15 +24,16 @@ def run(
     overrides: Mapping[str, Any] | None = None,
     out: str | os.PathLike[str] | None = None,
     *,
-    data: pd.DataFrame | None = None,
+    data: Any = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Results:
     """Play each mechanism to rest, train, save the tables and return them.
 
     `scenario` is a built-in name, a TOML file or a dictionary of the same shape. `overrides` maps
-    dotted keys to values. `data` takes the place of the file in `data.source`. Without `out`, the
-    run gets a new folder under runs/. Warnings are logged, and kept in the manifest.
+    dotted keys to values. `data` takes the place of the file in `data.source`: a DataFrame, arrays
+    (x, y) or (x, y, owner), a torch Dataset, or a dictionary of owners' arrays or Datasets. Without
+    `out`, the run gets a new folder under runs/. Warnings are logged, and kept in the manifest.
     """
     named_by = (overrides or {}).get("data.source", scenario)
     name = Path(named_by).stem if isinstance(named_by, str | os.PathLike) else "run"
@@ -52,10 +51,10 @@ def run(
 
 
 def open_setting(
-    source: ScenarioSource, overrides: Mapping[str, Any] | None, frame: pd.DataFrame | None = None
+    source: ScenarioSource, overrides: Mapping[str, Any] | None, data: Any = None
 ) -> Setting:
-    if frame is None:
+    if data is None:
         return Setting(load_scenario(source, overrides))
-    scenario = load_scenario(source, {**(overrides or {}), "data.source": FRAME})
+    scenario = load_scenario(source, {**(overrides or {}), "data.source": IN_MEMORY})
     assert scenario.data is not None
-    return Setting(scenario, Workshop({reading(scenario.data): read_frame(frame, scenario.data)}))
+    return Setting(scenario, Workshop({reading(scenario.data): read_object(data, scenario.data)}))

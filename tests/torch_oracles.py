@@ -30,7 +30,7 @@ def federated_loop(problem, clients, sync_steps, paper=False):
     """Return the model after each synchronisation."""
     network, total = network_like(problem), sum(map(len, clients))
     parameters = list(network.parameters())
-    data = [(problem.features[rows], problem.targets[rows]) for rows in clients]
+    data = [(problem.inputs(rows), problem.targets[rows]) for rows in clients]
     models, done = [], 0
     for step in sync_steps:
         broadcast = [p.detach().clone() for p in parameters]

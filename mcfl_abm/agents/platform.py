@@ -11,7 +11,7 @@ from mcfl_abm.agents.owner import Owner
 from mcfl_abm.game import syncs
 from mcfl_abm.game.splitting import Game, Settlement
 from mcfl_abm.game.types import Ints
-from mcfl_abm.scenario.schema import Training
+from mcfl_abm.scenario.schema import Scenario
 
 if TYPE_CHECKING:
     from mcfl_abm.learning.trainer import History, Scan, Trainer
@@ -33,9 +33,9 @@ class Platform(mesa.Agent):
     game: Game
     settlement: Settlement
 
-    def __init__(self, model: mesa.Model, settings: Training, trainer: "Trainer | None") -> None:
+    def __init__(self, model: mesa.Model, scenario: Scenario, trainer: "Trainer | None") -> None:
         super().__init__(model)
-        self.settings, self.trainer = settings, trainer
+        self.settings, self.prices, self.trainer = scenario.training, scenario.platform, trainer
 
     def announce(self, mechanism: str, game: Game) -> None:
         self.mechanism, self.game = mechanism, game
@@ -50,13 +50,29 @@ class Platform(mesa.Agent):
         for owner, own in zip(owners, amounts, strict=True):
             owner.receive(*own)
 
+    def traffic(self, identities: int) -> tuple[int, int]:
+        """The messages and bytes of one synchronisation: a model to and from each client."""
+        messages = 2 * syncs.sampled_clients(self.settings.participation, identities)
+        return messages, messages * (self.trainer.model_bytes if self.trainer else 0)
+
+    def bill(self, n_sync: float, identities: int) -> float:
+        messages, size = self.traffic(identities)
+        prices = self.prices
+        return n_sync * (
+            prices.sync_cost + prices.message_cost * messages + prices.byte_cost * size
+        )
+
+    @property
+    def _local_steps(self) -> int | None:
+        return 1 if self.settings.algorithm == "fedsgd" else self.settings.local_steps
+
     def count_syncs(self, identities: int) -> Trained:
         """The synchronisations that the settings fix for so many identities, without training."""
         settings, steps = self.settings, self.settings.steps
         if identities == 0:
             return Trained(0.0, "no_participants")
-        if settings.local_steps is not None:
-            schedule = syncs.every(settings.local_steps, steps)
+        if self._local_steps is not None:
+            schedule = syncs.every(self._local_steps, steps)
             return Trained(len(schedule), schedule=schedule)
         if isinstance(settings.syncs, int):
             return Trained(settings.syncs, schedule=syncs.evenly_spaced(steps, settings.syncs))
@@ -67,7 +83,7 @@ class Platform(mesa.Agent):
     def train(self, clients: Sequence[Ints]) -> Trained:
         assert self.trainer is not None
         settings, scan = self.settings, None
-        if clients and settings.syncs in (None, "measured") and settings.local_steps is None:
+        if clients and settings.syncs in (None, "measured") and self._local_steps is None:
             scan = self.trainer.scan(clients)
             flags = {None: "not_reached", 1: "one_sync", settings.steps: "every_step"}
             schedule = syncs.evenly_spaced(settings.steps, scan.least or settings.steps)

@@ -19,6 +19,12 @@ def figure(number: float | None) -> str:
     return f"{number:,.0f}" if 1000 <= abs(number) < 1e12 else f"{number + 0.0:.4g}"
 
 
+def cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return figure(value) if isinstance(value, int | float | None) else str(value)
+
+
 def words(column: str) -> str:
     """A column's name as an axis label."""
     special = {"n_sync": "Synchronisations", "provided": "Samples given", "test_r2": "Test R²"}
@@ -33,14 +39,14 @@ def percent(share: float) -> str:
 
 def score_name(summary: pd.DataFrame) -> str | None:
     """Which test score a run has, if it trained."""
-    return next((s for s in ("accuracy", "r2") if summary[f"test_{s}"].notna().any()), None)
+    return next((s for s in SCORE_LABELS if summary[f"test_{s}"].notna().any()), None)
 
 
 def show_score(name: str, score: float) -> str:
     return percent(score) if name == "accuracy" else figure(round(score, 3))
 
 
-SCORE_LABELS = {"accuracy": "accuracy", "r2": "R²"}
+SCORE_LABELS = {"accuracy": "accuracy", "decision_score": "decision score", "r2": "R²"}
 
 
 def comparison(results: Results) -> pd.DataFrame:

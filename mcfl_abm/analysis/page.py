@@ -143,8 +143,5 @@ def _image(draw: Callable[..., Any]) -> str:
 
 
 def _cells(table: pd.DataFrame) -> list[list[str]]:
-    def text(cell: Any) -> str:
-        return findings.figure(cell) if isinstance(cell, int | float | None) else str(cell)
-
     rows = table.head(_MOST_ROWS).astype(object).to_numpy().tolist()
-    return [[str(header) for header in table], *([*map(text, r)] for r in rows)]
+    return [[str(header) for header in table], *([*map(findings.cell, r)] for r in rows)]

@@ -88,7 +88,8 @@ def plot_efficiency(
     results: Results, between: Sequence[str] = ("shapley", "marginal"), ax: "Axes | None" = None
 ) -> "Axes":
     """System efficiency against the cost of a synchronisation, with two arms' crossover marked."""
-    means = results.summary.groupby("arm", sort=False)[["paid", "n_sync"]].mean()
+    summary = results.summary.assign(paid=results.summary["paid"] - results.summary["traffic_cost"])
+    means = summary.groupby("arm", sort=False)[["paid", "n_sync"]].mean()
     ax = axes(ax, "Cost of a synchronisation", "System efficiency", "Payouts less training cost")
     crossing = 0.0
     if set(between) <= set(means.index):

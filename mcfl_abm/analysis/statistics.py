@@ -1,6 +1,7 @@
 """Questions asked of a run or a sweep, each answered as a DataFrame."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,8 +37,10 @@ def final_owners(results: Results) -> pd.DataFrame:
     return owners[owners["round"] == last]
 
 
-def interval(values: Floats, confidence: float = 0.95) -> tuple[float, float]:
-    """A percentile bootstrap interval for the mean; NaN with fewer than two values."""
+def interval(
+    values: Floats, confidence: float = 0.95, statistic: Callable[..., Any] = np.mean
+) -> tuple[float, float]:
+    """A percentile bootstrap interval; NaN with fewer than two values."""
     from scipy.stats import bootstrap
 
     values = values[~np.isnan(values)]
@@ -47,7 +50,7 @@ def interval(values: Floats, confidence: float = 0.95) -> tuple[float, float]:
         return float(values[0]), float(values[0])
     found = bootstrap(
         (values,),
-        np.mean,
+        statistic,
         n_resamples=_RESAMPLES,
         batch=200,
         confidence_level=confidence,
@@ -152,6 +155,7 @@ def crossover(results: Results, first: str = "shapley", second: str = "marginal"
     It is NaN where one arm is ahead at every positive cost.
     """
     summary, keys = results.summary, run_keys(results)
+    summary = summary.assign(paid=summary["paid"] - summary["traffic_cost"])
     for arm in (first, second):
         require("arm", arm, summary["arm"].unique())
     a, b = (summary[summary["arm"] == arm][[*keys, "paid", "n_sync"]] for arm in (first, second))

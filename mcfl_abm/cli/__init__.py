@@ -5,7 +5,7 @@ import sys
 import click
 
 from mcfl_abm import __version__
-from mcfl_abm.cli import looking, running, showing
+from mcfl_abm.cli import looking, running, showing, studying
 from mcfl_abm.errors import InputError
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -20,7 +20,7 @@ def mcfl() -> None:
     """
 
 
-for command in (*running.COMMANDS, *showing.COMMANDS, *looking.COMMANDS):
+for command in (*running.COMMANDS, *showing.COMMANDS, *studying.COMMANDS, *looking.COMMANDS):
     mcfl.add_command(command)
 
 

@@ -56,6 +56,13 @@ def print_frame(frame: "pd.DataFrame") -> None:
     print_table(["", *map(str, frame.columns)], frame.itertuples())
 
 
+def print_figures(frame: "pd.DataFrame", left: int = 1) -> None:
+    from mcfl_abm.analysis.findings import cell
+
+    headers = [str(name).replace("_", " ") for name in frame.columns]
+    print_table(headers, ([*map(cell, row)] for row in frame.astype(object).to_numpy()), left)
+
+
 def print_paragraphs(paragraphs: Iterable[tuple[str, str]]) -> None:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="bold", no_wrap=True)

@@ -62,6 +62,9 @@ def inspect(as_json: bool, **changes: Any) -> None:
     else:
         display.say("No owner column: a run divides the rows as data.partition says.")
     display.say()
+    if not found["columns"]:
+        display.say(f"Each sample has the shape {tuple(found['sample_shape'])}.")
+        return
     display.print_table(
         ["Column", "Kind", "Treatment", "Gaps", "Mean"],
         (

@@ -19,6 +19,7 @@ def describe(records: Records) -> dict[str, Any]:
         "owners": dict(zip(records.owner_names, sizes, strict=True)),
         "task": records.task,
         "classes": list(records.classes),
+        "sample_shape": list(records.shape) or None,
         "columns": {column.name: _describe_column(column) for column in records.columns},
         "warnings": list(records.warnings),
     }

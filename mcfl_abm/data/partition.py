@@ -34,7 +34,13 @@ def divide(
             )
         by_owner = order[np.argsort(records.owner_of[order], kind="stable")]
         groups = np.split(by_owner, np.cumsum(np.bincount(records.owner_of))[:-1])
-        parts = [np.split(rows, [int(options.test_fraction * len(rows))]) for rows in groups]
+        if (fixed := records.is_test) is None:
+            parts = [np.split(rows, [int(options.test_fraction * len(rows))]) for rows in groups]
+        else:
+            parts = [[rows[fixed[rows]], rows[~fixed[rows]]] for rows in groups]
+        for name, (_, training) in zip(records.owner_names, parts, strict=True):
+            if len(training) == 0:
+                raise InputError(f"{records.name}: {shown(name)} has no training rows. Add some.")
         owned = _trimmed([training for _, training in parts], records.owner_names, sizes)
         test = np.concatenate([held_out for held_out, _ in parts])
     if len(test) == 0:

@@ -1,11 +1,15 @@
 """Labelled samples as a source holds them, before any seed divides them."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from mcfl_abm.data.columns import Column
 from mcfl_abm.game.types import Floats, Ints
 
+MAX_CELLS = 500_000_000
 Task = Literal["binary", "multiclass", "regression"]
 
 
@@ -20,6 +24,9 @@ class Records:
     owner_of: Ints | None = None  # None where the rows are still to be partitioned.
     rows_without_target: int = 0
     warnings: tuple[str, ...] = ()
+    array: NDArray[Any] | None = None  # (rows, features), in the place of columns.
+    shape: tuple[int, ...] = ()  # Of one sample, where that is known.
+    is_test: NDArray[np.bool_] | None = None  # Where the source fixes the test rows.
 
     @property
     def task(self) -> Task:

@@ -4,15 +4,18 @@ import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from msgspec.structs import replace
 
+from mcfl_abm.data import arrays
 from mcfl_abm.data.columns import Column
 from mcfl_abm.data.records import Records
 from mcfl_abm.data.sheets import Sheet, folded, open_sheet, read_bytes, sheet_of_frame
 from mcfl_abm.data.tables import read_targets, records_of_sheet
 from mcfl_abm.errors import InputError, SettingError, shown
+from mcfl_abm.scenario.files import IN_MEMORY
 from mcfl_abm.scenario.schema import Data
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".xlsx", ".xls", ".ods", ".parquet", ".gz")
@@ -20,17 +23,35 @@ _FILE_COLUMN = "(file)"
 
 
 def read_source(options: Data) -> Records:
+    if options.source == IN_MEMORY:
+        raise SettingError("data.source was passed in memory. Pass it again as mcfl.run(data=...).")
     if options.source == "digits":
         return _digits(options)
     path = Path(options.source)
     if not os.path.exists(path):
         raise InputError(f'{path} does not exist. Give a table\'s path, or "digits".')
+    if path.suffix.lower() in (".npz", ".npy"):
+        return arrays.read_npz(path, options)
+    if images := arrays.idx_images_in(path):
+        return arrays.read_idx(images, options)
+    if path.is_dir():
+        from mcfl_abm.data import pictures
+
+        if any(path.glob("ISIC_2019_Training_*")):
+            return pictures.read_isic(path, options)
+        if options.target is None and pictures.holds_images(path):
+            return pictures.read_image_folders(path, options)
     _require_target(options)
     if path.is_dir():
         return _read_folder(path, options)
     content = read_bytes(path)
     digest = hashlib.sha256(content).hexdigest()
     return records_of_sheet(open_sheet(path.name, content, options), options, digest)
+
+
+def read_object(data: Any, options: Data) -> Records:
+    is_frame = isinstance(data, pd.DataFrame)
+    return read_frame(data, options) if is_frame else arrays.read_in_memory(data, options)
 
 
 def read_frame(frame: pd.DataFrame, options: Data) -> Records:
@@ -63,6 +84,7 @@ def _digits(options: Data) -> Records:
         columns=tuple(Column(f"pixel {i}", "number", pixel) for i, pixel in enumerate(pixels.T)),
         targets=targets,
         classes=classes,
+        shape=(1, 8, 8),
     )
 
 

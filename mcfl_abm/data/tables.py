@@ -83,14 +83,15 @@ def read_targets(source: str, column: Column, task: str) -> tuple[Floats, tuple[
     if len(distinct) < 2:
         problem = "is constant" if len(distinct) else "is empty"
         raise InputError(f"{place} {problem}, so there is nothing to learn. Choose another.")
+    is_quantity = task not in ("auto", "classification")
     if column.kind == "category":
-        if task == "regression":
-            raise InputError(f"{place} holds text, so data.task cannot be regression. Use auto.")
+        if is_quantity:
+            raise InputError(f"{place} holds text, so data.task cannot be {task}. Use auto.")
         classes = tuple(column.levels[int(level)] for level in distinct)
     else:
         is_whole = (distinct == distinct.round()).all()
         is_few = len(distinct) == 2 or (is_whole and len(distinct) <= _WHOLE_NUMBER_CLASSES)
-        if task == "regression" or (task == "auto" and not is_few):
+        if is_quantity or (task == "auto" and not is_few):
             return column.values, ()
         classes = tuple(f"{number:g}" for number in distinct)
     if len(classes) > MAX_CLASSES:

@@ -17,3 +17,8 @@ def evenly_spaced(steps: int, syncs: int) -> tuple[int, ...]:
 def every(local_steps: int, steps: int) -> tuple[int, ...]:
     """The paper's schedule: after every H steps, and at the end."""
     return (*range(local_steps, steps, local_steps), steps)
+
+
+def sampled_clients(participation: float, identities: int) -> int:
+    """How many identities train in each round."""
+    return min(identities, max(1, round(participation * identities)))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mcfl_abm.game.types import Floats, Ints
+from mcfl_abm.learning.dense import Dense
 from mcfl_abm.learning.problem import Problem
 
 Clients = Sequence[Ints]
@@ -16,12 +17,12 @@ MEMORY_CAP = 2**24  # Numbers of working state in one cohort.
 _FREE_PADDING = 200  # Rows. Fewer cost less than a further cohort's calls.
 
 
-def cohort_members(problem: Problem, sizes: Ints) -> Iterator[Ints]:
+def cohort_members(network: Dense, sizes: Ints) -> Iterator[Ints]:
     """Group clients of like size, so that padding stays small and each group fits the cap."""
     order = np.argsort(-sizes, kind="stable")
     while len(order):
         longest = int(sizes[order[0]])
-        each = problem.network.parameters + 2 * longest * sum(problem.network.widths[1:])
+        each = network.parameters + 2 * longest * sum(network.widths[1:])
         candidates = sizes[order[: max(1, MEMORY_CAP // each)]]
         fits = np.cumsum(longest - candidates) <= np.cumsum(candidates) / 4 + _FREE_PADDING
         count = len(fits) if fits.all() else int(np.argmin(fits))
@@ -32,25 +33,27 @@ def cohort_members(problem: Problem, sizes: Ints) -> Iterator[Ints]:
 class Cohort:
     """Clients padded to one length. `steps` scales each client's summed gradient."""
 
-    def __init__(self, problem: Problem, clients: Clients, steps: Floats) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, network: Dense, clients: Clients, steps: Floats) -> None:
+        self.problem, self.network = problem, network
         sizes = np.array([len(rows) for rows in clients])
         real = np.arange(sizes.max()) < sizes[:, None]
         padded = np.full(real.shape, clients[0][0])  # Padding takes steps of length 0.
         padded[real] = np.concatenate(clients)
         rows = torch.as_tensor(padded)
 
-        self.inputs = torch.nn.functional.pad(problem.features[rows], (0, 1), value=1.0)
+        self.inputs = torch.nn.functional.pad(
+            problem.inputs(rows), (0, 1), value=float(network.has_bias)
+        )
         self.encoded = problem.loss.encode(problem.targets[rows])
         self.row_steps = self.inputs.new_tensor(real * steps[:, None]).unsqueeze(1)
         # With fewer rows than features, the first layer is cheaper to follow by its outputs.
         is_short = self.inputs.shape[1] < self.inputs.shape[2]
         self.gram = self.inputs @ self.inputs.mT if is_short else None
 
-    def moves(self, model: Tensor, steps: int, weights: Tensor | None = None) -> Tensor:
+    def moves(self, model: Tensor, steps: range, weights: Tensor | None = None) -> Tensor:
         """Take local steps from `model`. Return each client's change, or their weighted sum."""
         count = len(self.inputs)
-        first, *later = self.problem.network.layers(model)
+        first, *later = self.network.layers(model)
         upper = [
             (layer[:, :-1].repeat(count, 1, 1), layer[:, -1:].repeat(count, 1, 1))
             for layer in later
@@ -58,7 +61,7 @@ class Cohort:
         signal = (self.inputs @ first.T).mT.contiguous()
         total = self._errors(signal, upper)
         error = total
-        for _ in range(steps - 1):
+        for _ in steps[1:]:
             if self.gram is None:
                 signal.baddbmm_(error @ self.inputs, self.inputs.mT, alpha=-1)
             else:

@@ -16,6 +16,7 @@ class Dense:
     """Fully connected layers with ReLU between them. A layer's last column is its bias."""
 
     widths: tuple[int, ...]
+    has_bias: bool = True  # Without, the first layer's bias stays where it starts.
 
     @cached_property
     def shapes(self) -> list[tuple[int, int]]:
@@ -41,4 +42,14 @@ class Dense:
         signal = features.T
         for depth, layer in enumerate(self.layers(model)):
             signal = layer[:, -1:].addmm(layer[:, :-1], signal.relu() if depth else signal)
+        return signal
+
+    def batched_outputs(self, models: Tensor, features: Tensor) -> Tensor:
+        """Map (clients, rows, features) to (clients, outputs, rows), with a model per client."""
+        signal = features.mT
+        pieces = models.split_with_sizes([math.prod(shape) for shape in self.shapes], 1)
+        for depth, (piece, shape) in enumerate(zip(pieces, self.shapes, strict=True)):
+            layer = piece.unflatten(1, shape)
+            signal = layer[..., :-1] @ (signal.relu() if depth else signal)
+            signal = signal + layer[..., -1:] if depth or self.has_bias else signal
         return signal

@@ -1,53 +1,77 @@
 """A dataset as tensors, with the network, loss, step size and start that every arm shares."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mcfl_abm.data.dataset import Dataset
+from mcfl_abm.errors import SettingError
 from mcfl_abm.game.types import Ints
 from mcfl_abm.learning.dense import Dense
-from mcfl_abm.learning.losses import CrossEntropy, Loss, SquaredError
+from mcfl_abm.learning.losses import CrossEntropy, LeastSquares, Loss, Newsvendor, Portfolio
+from mcfl_abm.learning.modules import CNNS, NUMBERS_AT_ONCE, ModuleNetwork
 from mcfl_abm.scenario.schema import Training
 from mcfl_abm.scenario.streams import Stream
 
-_CURVATURE_ROWS = 20_000
+_CURVATURE_CELLS = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
     settings: Training
+    seed: int
     features: Tensor
     targets: Tensor
-    network: Dense
+    network: Dense | ModuleNetwork
     loss: Loss
     learning_rate: float
     start: Tensor
 
     @classmethod
-    def of(cls, dataset: Dataset, settings: Training, seed: int) -> "Problem":
-        dtype = getattr(torch, settings.precision)
-        loss: Loss = CrossEntropy(dataset.classes) if dataset.classes else SquaredError()
-        hidden = settings.hidden if settings.model == "mlp" else ()
-        network = Dense((dataset.features.shape[1], *hidden, loss.outputs))
+    def of(
+        cls,
+        dataset: Dataset,
+        settings: Training,
+        seed: int,
+        task: str = "auto",
+        own_network: Callable[..., Any] | None = None,
+    ) -> "Problem":
+        device, loss = _device(settings.device), _loss(dataset, settings, task)
+        features = torch.as_tensor(np.require(dataset.features, requirements="W"), device=device)
+        targets = torch.tensor(
+            dataset.targets, dtype=getattr(torch, settings.precision), device=device
+        )
+        rng, width = Stream.WEIGHTS.rng(seed), features.shape[1]
+        network: Dense | ModuleNetwork
+        if build := own_network or CNNS.get(settings.model):
+            example = targets.new_zeros(2, *(dataset.shape or (width,)))
+            network = ModuleNetwork(
+                settings.model, build, example, loss.outputs, int(rng.integers(2**62))
+            )
+            start = network.state()
+        else:
+            network = Dense((width, *settings.hidden * (settings.model == "mlp"), loss.outputs))
+            start = targets.new_tensor(network.initial(rng))
         rate = settings.learning_rate
-        return cls(
-            settings=settings,
-            features=torch.as_tensor(dataset.features, dtype=dtype),
-            targets=torch.tensor(dataset.targets, dtype=dtype),
-            network=network,
-            loss=loss,
-            learning_rate=_stable_rate(dataset, bool(hidden)) if rate == "auto" else rate,
-            start=torch.tensor(network.initial(Stream.WEIGHTS.rng(seed)), dtype=dtype),
+        rate = _usual_rate(dataset, settings, network) if rate == "auto" else rate
+        return cls(settings, seed, features, targets, network, loss, rate, start)
+
+    def inputs(self, rows: Tensor) -> Tensor:
+        raw = self.features[rows]
+        return (
+            raw.to(self.targets.dtype) / 255
+            if raw.dtype == torch.uint8
+            else raw.to(self.targets.dtype)
         )
 
     def sample(self, rows: Ints) -> "Sample":
-        index = torch.as_tensor(rows)
-        return Sample(self, self.features[index], self.targets[index])
+        return Sample(self, torch.as_tensor(rows))
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -65,23 +89,70 @@ class Sample:
     """Some rows to judge models on."""
 
     problem: Problem
-    features: Tensor
-    targets: Tensor
+    rows: Tensor
 
     def loss(self, model: Tensor) -> float:
-        outputs = self.problem.network.outputs(model, self.features)
-        return float(self.problem.loss.per_row(outputs, self.targets).mean())
+        return self._mean_loss(self._outputs(model))
 
-    def score(self, model: Tensor) -> float:
-        outputs = self.problem.network.outputs(model, self.features)
-        return self.problem.loss.score(outputs, self.targets)
+    def figures(self, model: Tensor) -> dict[str, float]:
+        """The loss's scores, the main one first, and then the loss."""
+        outputs = self._outputs(model)
+        return self.problem.loss.scores(outputs, self._targets) | {"loss": self._mean_loss(outputs)}
+
+    @cached_property
+    def _targets(self) -> Tensor:
+        return self.problem.targets[self.rows]
+
+    @cached_property
+    def _inputs(self) -> Tensor:
+        return self.problem.inputs(self.rows)
+
+    def _mean_loss(self, outputs: Tensor) -> float:
+        return float(self.problem.loss.per_row(outputs, self._targets).mean())
+
+    @torch.no_grad()
+    def _outputs(self, model: Tensor) -> Tensor:
+        problem, network = self.problem, self.problem.network
+        if isinstance(network, Dense):
+            return network.outputs(model, self._inputs)
+        network.load(model)
+        parts = self.rows.split(max(1, NUMBERS_AT_ONCE // 8 // problem.features.shape[1]))
+        return torch.cat([network.forward(problem.inputs(part), False) for part in parts], 1)
+
+
+def _device(name: str) -> str:
+    if name == "cpu" or torch.cuda.is_available():
+        return "cpu" if name == "cpu" else "cuda"
+    if name == "cuda":
+        raise SettingError(
+            "training.device is 'cuda', but torch finds no GPU. "
+            'Install a CUDA build of torch, or use "auto".'
+        )
+    return "cpu"
+
+
+def _loss(dataset: Dataset, settings: Training, task: str) -> Loss:
+    units = dataset.target_mean, dataset.target_scale
+    if task == "newsvendor":
+        return Newsvendor(*units, settings.holding_cost, settings.backorder_cost)
+    if task == "portfolio":
+        return Portfolio(*units, settings.risk_aversion)
+    return CrossEntropy(dataset.classes) if dataset.classes else LeastSquares()
+
+
+def _usual_rate(dataset: Dataset, settings: Training, network: Dense | ModuleNetwork) -> float:
+    is_adam = settings.optimizer == "adam"
+    if not isinstance(network, Dense):
+        return 0.001 if is_adam else 0.05
+    return 0.01 if is_adam else _stable_rate(dataset, len(network.widths) > 2)
 
 
 def _stable_rate(dataset: Dataset, has_hidden_layers: bool) -> float:
     """0.5, or less where the features' largest second moment would make descent unstable."""
     rows = dataset.train_rows
-    rows = rows[:: -(-len(rows) // _CURVATURE_ROWS)]
-    x = np.column_stack([dataset.features[rows], np.ones(len(rows))])
+    rows = rows[:: -(-len(rows) * dataset.features.shape[1] // _CURVATURE_CELLS)]
+    unit = 255 if dataset.features.dtype == np.uint8 else 1
+    x = np.column_stack([dataset.features[rows] / unit, np.ones(len(rows))])
     direction = np.linspace(1, 2, x.shape[1])
     for _ in range(30):
         direction = x.T @ (x @ (direction / np.linalg.norm(direction))) / len(x)

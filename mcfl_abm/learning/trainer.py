@@ -22,8 +22,7 @@ _DIVERGED = 1e4  # Times the starting loss.
 class Checkpoint:
     step: int
     train_loss: float
-    test_loss: float
-    test_score: float
+    test: dict[str, float]  # The loss, and the scores that the task has.
 
 
 @dataclass(frozen=True)
@@ -77,13 +76,16 @@ class Trainer:
 
     @property
     def score_without_data(self) -> float:
-        return self.problem.loss.score_without_data(self.test.targets)
+        return self.problem.loss.score_without_data
 
     def gains(self, subsets: Clients) -> Floats:
         """How far a model trained on each subset beats having no data. Nobody uses a worse one."""
         with self.problem.running():
             models = train_alone(self.problem, subsets)
-            scores = [self.test.score(m) if m.isfinite().all() else np.nan for m in models]
+            found = [self.test.figures(model) for model in models]
+        scores = [
+            next(iter(own.values())) if math.isfinite(own["loss"]) else np.nan for own in found
+        ]
         return np.asarray(np.fmax(np.array(scores) - self.score_without_data, 0))
 
     def _train(self, clients: Clients, sync_steps: Sequence[int]) -> History:
@@ -91,10 +93,10 @@ class Trainer:
         checkpoints: list[Checkpoint] = []
         models = Federation(self.problem, clients).models(sync_steps)
         for step, model in zip(sync_steps, models, strict=True):
-            loss, test_loss = judge.loss(model), self.test.loss(model)
-            if loss is None or not math.isfinite(test_loss):
+            loss, test = judge.loss(model), self.test.figures(model)
+            if loss is None or not math.isfinite(test["loss"]):
                 return History(tuple(checkpoints), diverged=True)
-            checkpoints.append(Checkpoint(step, loss, test_loss, self.test.score(model)))
+            checkpoints.append(Checkpoint(step, loss, test))
         return History(tuple(checkpoints), diverged=False)
 
     def _scan(self, clients: Clients) -> Scan:
@@ -105,7 +107,9 @@ class Trainer:
             *_, model = federation.models(evenly_spaced(settings.steps, syncs))
             return judge.loss(model)
 
-        central = final_loss(Federation(self.problem, [pooled]), settings.steps)
+        # One client needs no averaging, which would also restart Adam, unless the mean is wanted.
+        alone = Federation(self.problem, [pooled])
+        central = final_loss(alone, settings.steps if settings.output == "mean" else 1)
         if central is None:
             return Scan((), None, None)
         # The second term forgives rounding where the data are fitted exactly.

@@ -73,17 +73,16 @@ def _training_rows(model: SplittingModel, trained: Trained) -> Rows:
     trainer, scan = model.platform.trainer, trained.scan
     if trainer is None or trained.history is None:
         return {}
-    messages = 2 * model.platform.settlement.identities  # One up and one down for each.
+    messages, size = model.platform.traffic(model.platform.settlement.identities)
     return {
         "training": [
             {
                 "sync": sync,
                 "step": point.step,
                 "train_loss": point.train_loss,
-                "test_loss": point.test_loss,
-                f"test_{trainer.problem.loss.score_name}": point.test_score,
+                **{f"test_{name}": figure for name, figure in point.test.items()},
                 "messages": messages,
-                "bytes": messages * trainer.model_bytes,
+                "bytes": size,
             }
             for sync, point in enumerate(trained.history.checkpoints, start=1)
         ],
@@ -95,7 +94,7 @@ def _training_rows(model: SplittingModel, trained: Trained) -> Rows:
 
 
 def _summary_row(model: SplittingModel, trained: Trained) -> Row:
-    settled, price = model.platform.settlement, model.setting.scenario.platform.sync_cost
+    platform, settled = model.platform, model.platform.settlement
     paid, fees = float(settled.payouts.sum()), float(settled.fees.sum())
     honest = model.train(model.honest_profile)
     certificates = {owner.standing.certificate for owner in model.owners}
@@ -113,16 +112,19 @@ def _summary_row(model: SplittingModel, trained: Trained) -> Row:
         "n_sync": trained.n_sync,
         "sync_flag": trained.flag,
         "honest_n_sync": honest.n_sync,
-        "honest_sync_cost": None if honest.n_sync is None else price * honest.n_sync,
+        "honest_sync_cost": honest.n_sync and platform.bill(honest.n_sync, len(model.owners)),
     }
     if (planned := model.optimum()) is not None:
         row["optimal_welfare"] = planned.welfare
     if trained.n_sync is not None:
-        cost = price * trained.n_sync
+        cost = platform.bill(trained.n_sync, settled.identities)
+        row["traffic_cost"] = cost - platform.prices.sync_cost * trained.n_sync
         row["sync_cost"], row["system_efficiency"] = cost, paid - cost
         row["social_welfare"] = settled.value - cost
         row["net_welfare"] = settled.value - cost - (float(settled.costs.sum()) - fees)
-        row["messages"] = 2 * settled.identities * trained.n_sync
+        messages, size = platform.traffic(settled.identities)
+        row["messages"] = messages * trained.n_sync
+        row["bytes"] = size * trained.n_sync if platform.trainer else None
     if model.setting.scenario.all_equilibria:
         found = model.equilibria()
         row |= {"equilibria": len(found.profiles), "cycles": len(found.cycles)}
@@ -135,17 +137,11 @@ def _scores(model: SplittingModel, trained: Trained, honest: Trained) -> Row:
     if trainer is None or trained.history is None:
         return {}
     row: Row = {}
-    score = f"test_{trainer.problem.loss.score_name}"
-    if trained.n_sync is not None:
-        row["bytes"] = (
-            2 * model.platform.settlement.identities * trained.n_sync * trainer.model_bytes
-        )
     if final := trained.history.final:
-        row |= {"train_loss": final.train_loss, "test_loss": final.test_loss}
-        row[score] = final.test_score
+        row["train_loss"] = final.train_loss
+        row |= {f"test_{name}": figure for name, figure in final.test.items()}
     if thrifty := trainer.train(model.clients(model.profile), honest.schedule).final:
-        row["test_loss_at_honest_syncs"] = thrifty.test_loss
-        row[f"{score}_at_honest_syncs"] = thrifty.test_score
+        row |= {f"test_{name}_at_honest_syncs": figure for name, figure in thrifty.test.items()}
     return row
 
 

@@ -89,7 +89,7 @@ class SplittingModel(mesa.Model):
                 zip(setting.names, setting.sizes, setting.strategies(), rows, strict=True)
             )
         ]
-        self.platform = Platform(self, setting.scenario.training, setting.trainer)
+        self.platform = Platform(self, setting.scenario, setting.trainer)
         # Mesa 3.3 keys its id counters by model, which would keep every model alive.
         getattr(mesa.Agent, "_ids", {}).pop(self, None)
 
@@ -188,7 +188,7 @@ class SplittingModel(mesa.Model):
 
     def optimum(self) -> Optimum | None:
         """A planner's choice. Where counts are measured, any coalition is given the honest one."""
-        scenario, owners = self.setting.scenario, len(self.owners)
+        owners = len(self.owners)
         honest = self.train(self.honest_profile)
         if honest.n_sync is None or not isinstance(self.setting.value, Value):
             return None
@@ -196,16 +196,17 @@ class SplittingModel(mesa.Model):
             counts = [self.platform.count_syncs(members).n_sync for members in range(owners + 1)]
         else:
             counts = [0, *[honest.n_sync] * owners]
-        bills = scenario.platform.sync_cost * np.array(counts, dtype=float)
+        bills = np.array([self.platform.bill(n or 0, members) for members, n in enumerate(counts)])
         return optimum(self.setting.value, self.setting.terms, bills)
 
     def equilibria(self) -> Equilibria:
         """List every profile of a small game under the rules now in force; see `Equilibria`."""
-        price = self.setting.scenario.platform.sync_cost
+        is_free = self.platform.bill(1, 1) == 0
 
         def welfare(profile: Profile, surplus: float) -> float:
-            trained = self.train(profile) if price else Trained(0)
-            return surplus - price * (trained.n_sync or len(trained.schedule))
+            trained = Trained(0) if is_free else self.train(profile)
+            syncs = trained.n_sync or len(trained.schedule)
+            return surplus - self.platform.bill(syncs, sum(map(len, profile)))
 
         return all_equilibria(self.platform.game, welfare)
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from mcfl_abm.data.dataset import Dataset, build_dataset
 from mcfl_abm.data.records import Records
 from mcfl_abm.data.sources import read_source
-from mcfl_abm.plugins import Plugins
+from mcfl_abm.plugins import Plugins, is_plugin
 from mcfl_abm.scenario.schema import Data, Measured, Owners, Scenario
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Workshop:
         self, sources: dict[Data, Records] | None = None, code: dict[str, bytes] | None = None
     ) -> None:
         self.sources, self.plugins = sources or {}, Plugins(code)
-        self._made: LRUCache[Hashable, Any] = LRUCache(9)
+        self._made: LRUCache[Hashable, Any] = LRUCache(6)
 
     def supplies(self) -> tuple[Any, ...]:
         """The arguments that make a workshop like this one on a machine without the files."""
@@ -52,8 +52,11 @@ class Workshop:
         from mcfl_abm.learning.trainer import Trainer
 
         def make() -> Trainer:
-            dataset = self.dataset(scenario)
-            return Trainer(Problem.of(dataset, scenario.training, scenario.seed), dataset.test_rows)
+            assert scenario.data is not None
+            dataset, settings = self.dataset(scenario), scenario.training
+            own = self.plugins.load(settings.model) if is_plugin(settings.model) else None
+            problem = Problem.of(dataset, settings, scenario.seed, scenario.data.task, own)
+            return Trainer(problem, dataset.test_rows)
 
         return self._once(_trainer_key(scenario), make)
 

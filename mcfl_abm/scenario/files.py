@@ -17,8 +17,8 @@ from mcfl_abm.text import decode
 
 ScenarioSource = str | os.PathLike[str] | Mapping[str, Any]
 
-FRAME = "(DataFrame)"  # Stands in data.source for a table that was passed in memory.
-BUILTIN_DATA = ("digits", FRAME)
+IN_MEMORY = "(in memory)"  # Stands in data.source for data that was passed in memory.
+BUILTIN_DATA = ("digits", IN_MEMORY)
 _BUILTIN = files(__package__) / "builtin"
 
 
@@ -104,7 +104,8 @@ def _anchored(raw: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
     anchored: dict[str, Any] = placed(raw)
     data = anchored.get("data")
-    source = data.get("source") if isinstance(data, Mapping) else None
-    if isinstance(source, str | os.PathLike) and source not in (*BUILTIN_DATA, ""):
-        anchored["data"]["source"] = absolute(source)
+    for key in ("source", "split_file") if isinstance(data, dict) else ():
+        path = anchored["data"].get(key)
+        if isinstance(path, str | os.PathLike) and path not in (*BUILTIN_DATA, ""):
+            anchored["data"][key] = absolute(path)
     return anchored

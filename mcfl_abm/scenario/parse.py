@@ -13,6 +13,7 @@ from mcfl_abm.plugins import is_plugin, short_name
 from mcfl_abm.scenario.keys import as_table, key_types, read_section, require_choice
 from mcfl_abm.scenario.schema import (
     FORMAT,
+    MODELS,
     Custom,
     Data,
     Distribution,
@@ -125,6 +126,8 @@ def _check_together(scenario: Scenario) -> None:
     for name in mechanisms_of(scenario):
         if not is_plugin(name):
             require_choice("platform.mechanisms", name, MECHANISMS)
+    if not is_plugin(training.model):
+        require_choice("training.model", training.model, MODELS)
     arms = [short_name(name) for name in scenario.platform.mechanisms]
     for arm in arms:
         if arms.count(arm) > 1:
@@ -142,6 +145,7 @@ def _check_together(scenario: Scenario) -> None:
             ("value.kind", "measured", isinstance(scenario.value, Measured)),
             ("value.kind", "retrained", isinstance(scenario.value, Retrained)),
             ("training.syncs", "measured", training.syncs == "measured"),
+            ("platform.byte_cost", scenario.platform.byte_cost, scenario.platform.byte_cost > 0),
             ("owners.label_noise", owners.label_noise, bool(owners.label_noise)),
             ("owners.feature_noise", owners.feature_noise, bool(owners.feature_noise)),
         ):
@@ -150,6 +154,11 @@ def _check_together(scenario: Scenario) -> None:
                     f"{key} is {shown(value)}, but there is no data to train on. "
                     'Add [data] with source = "digits" or a file, or choose another setting.'
                 )
+    if training.algorithm == "fedsgd" and (training.syncs or training.local_steps):
+        raise SettingError(
+            "training.algorithm is 'fedsgd', which synchronises at every step. "
+            "Leave training.syncs and training.local_steps out."
+        )
     if training.syncs is not None and training.local_steps is not None:
         raise SettingError(
             f"training.local_steps is {training.local_steps} and training.syncs is "

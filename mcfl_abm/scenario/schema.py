@@ -17,6 +17,7 @@ from mcfl_abm.game.curves import (
 
 FORMAT = 1
 MAX_OWNERS = 10_000
+MODELS = ("auto", "linear", "logistic", "mlp", "cnn", "corefed-cnn")
 
 Count = Annotated[int, Meta(ge=1, le=10**12, title="a whole number, 1 or more")]
 Seed = Annotated[int, Meta(ge=0, le=2**63 - 1, title="a whole number, 0 or more")]
@@ -56,7 +57,7 @@ class Data(Struct, frozen=True):
     source: Text = "digits"
     owner: Text | None = None
     target: Text | None = None
-    task: Literal["auto", "classification", "regression"] = "auto"
+    task: Literal["auto", "classification", "regression", "newsvendor", "portfolio"] = "auto"
     test_fraction: Fraction = 0.2
     split_by: Literal["random", "label"] = "random"
 
@@ -70,6 +71,11 @@ class Data(Struct, frozen=True):
         ]
         | None
     ) = None
+
+    image_size: (
+        Annotated[int, Meta(ge=4, le=1024, title="a whole number from 4 to 1,024")] | None
+    ) = None
+    split_file: Text | None = None  # Fed-ISIC2019's.
 
     # What settles an ambiguous table.
     sheet: Text | None = None
@@ -124,6 +130,8 @@ class Platform(Struct, frozen=True):
     ] = ("shapley", "marginal", "equal", "proportional")
     identity_fee: NonNegative = 0.0
     sync_cost: NonNegative = 0.0
+    message_cost: NonNegative = 0.0
+    byte_cost: NonNegative = 0.0
     net_value_cost: NonNegative = 0.0
     weight_exponent: Annotated[float, Meta(ge=0, le=8, title="a number from 0 to 8")] = 1.0
     changes: Annotated[
@@ -166,12 +174,21 @@ class Training(Struct, frozen=True):
     local_steps: Count | None = None
     tolerance: Positive = 0.1
     theory_constant: Positive = 1.0
-    model: Literal["auto", "linear", "logistic", "mlp"] = "auto"
+    model: Text = "auto"
     hidden: Annotated[
         tuple[Annotated[int, Meta(ge=1, le=4096)], ...],
         Meta(min_length=1, max_length=8, title="a list of 1 to 8 layer widths, each 1 to 4,096"),
     ] = (32,)
-    algorithm: Literal["fedavg", "local-descent"] = "fedavg"
+    algorithm: Literal["fedavg", "fedsgd", "local-descent"] = "fedavg"
+    optimizer: Literal["sgd", "adam"] = "sgd"
+    batch_size: Count | None = None
+    step: Literal["batch", "epoch"] = "batch"
+    participation: Annotated[float, Meta(gt=0, le=1, title="a number above 0, at most 1")] = 1.0
+    l2: NonNegative = 0.0
+    holding_cost: Positive = 0.1
+    backorder_cost: Positive = 0.9
+    risk_aversion: Positive = 0.5
+    device: Literal["cpu", "auto", "cuda"] = "cpu"
     learning_rate: Annotated[
         Positive | Literal["auto"], Meta(title='a number above 0, or "auto"')
     ] = "auto"

@@ -15,6 +15,8 @@ class Stream(IntEnum):
     NETWORK = 5
     ORDERS = 6
     NOISE = 7
+    STEPS = 8
+    CLIENTS = 9
 
     def rng(self, seed: int, *branch: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(self, *branch)))

@@ -25,12 +25,16 @@ SCHEMAS: dict[str, pa.Schema] = {
         (_WHOLE, "rounds identities samples"),
         (_REAL, "value paid paid_share paid_low paid_high fees n_sync"),
         (_TEXT, "sync_flag"),
-        (_REAL, "sync_cost system_efficiency social_welfare net_welfare optimal_welfare"),
+        (
+            _REAL,
+            "sync_cost traffic_cost system_efficiency social_welfare net_welfare optimal_welfare",
+        ),
         (_REAL, "max_regret price_of_anarchy price_of_stability"),
         (_WHOLE, "equilibria cycles"),
         (_REAL, "train_loss test_loss test_accuracy test_r2 messages bytes honest_n_sync"),
         (_REAL, "honest_sync_cost test_loss_at_honest_syncs test_accuracy_at_honest_syncs"),
-        (_REAL, "test_r2_at_honest_syncs"),
+        (_REAL, "test_r2_at_honest_syncs test_decision_score test_decision_loss"),
+        (_REAL, "test_decision_score_at_honest_syncs test_decision_loss_at_honest_syncs"),
     ),
     "rounds": _schema(
         _ARM, (_WHOLE, "round identities samples"), (_REAL, "identity_fee value paid max_regret")
@@ -47,7 +51,10 @@ SCHEMAS: dict[str, pa.Schema] = {
     "training": _schema(
         _ARM,
         (_WHOLE, "sync step"),
-        (_REAL, "train_loss test_loss test_accuracy test_r2"),
+        (
+            _REAL,
+            "train_loss test_loss test_accuracy test_r2 test_decision_score test_decision_loss",
+        ),
         (_WHOLE, "messages bytes"),
     ),
     "gains": _schema(

@@ -1,0 +1,99 @@
+"""Any torch module as a network with a flat vector of state, and the two papers' CNNs."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mcfl_abm.errors import InputError, SettingError
+from mcfl_abm.plugins import users_code
+
+NUMBERS_AT_ONCE = 2**19  # Of input, in one pass through a module.
+
+
+def qi_zhu_cnn(shape: tuple[int, ...], outputs: int) -> nn.Module:
+    """Two blocks of 3x3 convolution and pooling, then dropout and one linear layer."""
+    body = _convolutions(shape, (32, 64), 3)
+    return nn.Sequential(*body, nn.Dropout(0.5), nn.Linear(_width(body, shape), outputs))
+
+
+def corefed_cnn(shape: tuple[int, ...], outputs: int) -> nn.Module:
+    """Two 5x5 convolutions and two linear layers, as in Mehta's slides. The widths are ours."""
+    body = _convolutions(shape, (10, 20), 5)
+    return nn.Sequential(
+        *body, nn.Linear(_width(body, shape), 50), nn.ReLU(), nn.Linear(50, outputs)
+    )
+
+
+CNNS = {"cnn": qi_zhu_cnn, "corefed-cnn": corefed_cnn}
+
+
+def _convolutions(shape: tuple[int, ...], channels: tuple[int, int], kernel: int) -> nn.Sequential:
+    if len(shape) != 3 or min(shape[1:]) < 4:
+        raise SettingError(
+            f"training.model is a CNN, but the samples have shape {shape}. "
+            'Give images of 4 pixels or more, or use "mlp".'
+        )
+    padding = 0 if min(shape[1:]) > 3 * kernel else kernel // 2  # Small images would vanish.
+    layers: list[nn.Module] = []
+    for before, after in zip((shape[0], channels[0]), channels, strict=True):
+        layers += [nn.Conv2d(before, after, kernel, padding=padding), nn.ReLU(), nn.MaxPool2d(2)]
+    return nn.Sequential(*layers, nn.Flatten())
+
+
+def _width(body: nn.Module, shape: tuple[int, ...]) -> int:
+    return int(body(torch.zeros(1, *shape)).shape[1])
+
+
+class ModuleNetwork:
+    """Its state is its parameters and its floating-point buffers, such as batch norm's."""
+
+    def __init__(
+        self, name: str, build: Callable[..., Any], example: Tensor, outputs: int, seed: int
+    ) -> None:
+        self.name, self.shape = name, tuple(example.shape[1:])
+        with torch.random.fork_rng(devices=[]), users_code(name):
+            torch.manual_seed(seed)
+            needs_shape = any(p.default is p.empty for p in _positional(build))
+            self.module = build(self.shape, outputs) if needs_shape else build()
+            if not isinstance(self.module, nn.Module):
+                raise InputError(f"{name} must be an nn.Module, or a function that returns one.")
+            self.module.to(example.device, example.dtype).eval()
+            found = tuple(self.module(example).shape)  # This also sizes any lazy layers.
+        if found not in ((len(example), outputs), (len(example),) * (outputs == 1)):
+            raise InputError(
+                f"{name} maps samples of shape {self.shape} to {found[1:]}. "
+                f"It must give {outputs} numbers for each."
+            )
+        self.trainable = [p for p in self.module.parameters() if p.requires_grad]
+        if not self.trainable:
+            raise InputError(f"{name} has no parameters to train. Give it some.")
+        buffers = list(self.module.buffers())
+        self._state = [*self.module.parameters(), *(b for b in buffers if b.is_floating_point())]
+        self._counters = [(b, b.clone()) for b in buffers if not b.is_floating_point()]
+        self._norms = [m for m in self.module.modules() if hasattr(m, "running_mean")]
+
+    def state(self) -> Tensor:
+        return torch.cat([part.detach().flatten() for part in self._state])
+
+    def load(self, model: Tensor) -> None:
+        pieces = model.split_with_sizes([part.numel() for part in self._state])
+        with torch.no_grad():
+            for part, saved in (*zip(self._state, pieces, strict=True), *self._counters):
+                part.copy_(saved.view_as(part))
+
+    def forward(self, features: Tensor, is_training: bool) -> Tensor:
+        """Map (rows, features) to (outputs, rows) with the state that is loaded."""
+        if self.module.training != is_training:
+            self.module.train(is_training)
+        for norm in self._norms:
+            norm.training = is_training and len(features) > 1  # One row has no variance.
+        with users_code(self.name):
+            return self.module(features.view(-1, *self.shape)).reshape(len(features), -1).T
+
+
+def _positional(build: Callable[..., Any]) -> list[inspect.Parameter]:
+    parameters = inspect.signature(build).parameters.values()
+    return [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]

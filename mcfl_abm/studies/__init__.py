@@ -1,0 +1,1 @@
+"""Studies built on runs: advice, the audit, and the papers' experiments."""
