@@ -1,0 +1,27 @@
+"""`mcfl run --data` on a made-up table of a million rows, beside the same on a tenth of them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.measure import Row, process
+
+
+def _run(rows: int) -> tuple[float, float]:
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(rows, 12)).round(4)).add_prefix("x")
+    table["kind"] = rng.choice(list("abcdefgh"), rows)
+    table["site"] = rng.choice(list("ABCDEF"), rows, p=[0.5, 0.2, 0.12, 0.1, 0.05, 0.03])
+    table["y"] = (table["x0"] + table["x1"] + rng.normal(size=rows) > 0).astype(int)
+    table.to_csv("table.csv", index=False)
+    return process(
+        "-m", "mcfl_abm", "run", "--data", "table.csv", "--owner", "site", "--target", "y"
+    )
+
+
+def rows(tiny: bool) -> Iterator[Row]:
+    count = 2000 if tiny else 10**6
+    (taken, memory), (less_time, less_memory) = _run(count), _run(count // 10)
+    yield Row(f"A run on {count:,} rows", taken, "a tenth of the rows", less_time)
+    yield Row("The same, peak memory", memory, "a tenth of the rows", less_memory, "MB")
