@@ -13,12 +13,23 @@ _HOMES = {
     "InputError": "errors",
     "Results": "store.results",
     "SplittingModel": "models.splitting",
+    "advise": "studies.advice",
     "load": "store.results",
     "run": "api",
     "shares": "payouts",
     "sweep": "batch.execution",
 }
-__all__ = ["InputError", "Results", "SplittingModel", "analysis", "load", "run", "shares", "sweep"]
+__all__ = [
+    "InputError",
+    "Results",
+    "SplittingModel",
+    "advise",
+    "analysis",
+    "load",
+    "run",
+    "shares",
+    "sweep",
+]
 
 if TYPE_CHECKING:
     from mcfl_abm import analysis
@@ -28,6 +39,7 @@ if TYPE_CHECKING:
     from mcfl_abm.models.splitting import SplittingModel
     from mcfl_abm.payouts import shares
     from mcfl_abm.store.results import Results, load
+    from mcfl_abm.studies.advice import advise
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,19 @@ def run(
     (x, y) or (x, y, owner), a torch Dataset, or a dictionary of owners' arrays or Datasets. Without
     `out`, the run gets a new folder under runs/. Warnings are logged, and kept in the manifest.
     """
+    return run_and_save(scenario, overrides, out, data, overwrite, progress, lambda setting: {})
+
+
+def run_and_save(
+    scenario: ScenarioSource,
+    overrides: Mapping[str, Any] | None,
+    out: str | os.PathLike[str] | None,
+    data: Any,
+    overwrite: bool,
+    progress: Progress,
+    study: Callable[[Setting], dict[str, Any]],
+) -> Results:
+    """What `study` returns goes into the manifest."""
     named_by = (overrides or {}).get("data.source", scenario)
     name = Path(named_by).stem if isinstance(named_by, str | os.PathLike) else "run"
     check_destination(fresh_folder(name) if out is None else Path(out), overwrite)
@@ -42,9 +55,10 @@ def run(
         setting = open_setting(scenario, overrides, data)
         setting.check()
         outcome = simulate(setting, progress)
+        details = run_details(setting, outcome) | study(setting)
     folder = fresh_folder(name) if out is None else Path(out)
     tables = {name: to_arrow(name, rows) for name, rows in outcome.rows.items()}
-    write_run(folder, tables, new_manifest("run", run_details(setting, outcome)), overwrite)
+    write_run(folder, tables, new_manifest("run", details), overwrite)
     for warning in outcome.warnings:
         _log.warning("%s", warning)
     return load(folder)

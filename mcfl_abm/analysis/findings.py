@@ -120,6 +120,11 @@ def sweep_findings(results: Results) -> list[tuple[str, str]]:
     return found
 
 
+def _named(owner: str) -> str:
+    """A store's number would read as one more figure."""
+    return f"owner {owner}" if owner.isdecimal() else owner
+
+
 def _listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
@@ -151,7 +156,7 @@ def standalone_remark(results: Results) -> str | None:
     if alone <= most * (1 + 1e-9):
         return None
     return (
-        f"On its own, the data of {largest['owner'].iloc[0]} is worth {figure(alone)}, more than "
+        f"On its own, the data of {_named(largest['owner'].iloc[0])} is worth {figure(alone)}, more than "
         f"any of these rules pays it when all are honest (at most {figure(most)}). "
         "In this game an owner that stays out earns nothing."
     )
@@ -170,7 +175,7 @@ def _temptation(gains: pd.DataFrame, final: pd.DataFrame) -> list[str]:
     if splitters < len(final):
         when = f"When play ends, with {splitters} of {len(final)} split"
     return [
-        f"By splitting alone into {top['alone_identities']:,} identities, {top['owner']} goes "
+        f"By splitting alone into {top['alone_identities']:,} identities, {_named(top['owner'])} goes "
         f"from {figure(unsplit)} to {figure(top['alone_utility'])} (+{figure(gain.max())}).",
         f"{when}, it has {figure(top['final_utility'])} "
         + (f"({'+' * bool(kept > 0)}{figure(kept)})." if is_changed else "(no gain)."),

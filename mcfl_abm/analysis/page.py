@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 import tomli_w
 
-from mcfl_abm.analysis import findings, plots, statistics
+from mcfl_abm.analysis import counsel, findings, plots, statistics
 from mcfl_abm.analysis.style import colour
 from mcfl_abm.errors import counted
 from mcfl_abm.store.folder import durable, writing_to
@@ -27,6 +27,7 @@ _MOST_ROWS = 200
 class Content:
     headline: str
     remarks: list[tuple[str, str]] = field(default_factory=list)  # An arm, or nothing, and text.
+    advice: list[tuple[str, str]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     plots: list[tuple[str, Callable[..., Any]]] = field(default_factory=list)
     tables: list[tuple[str, pd.DataFrame]] = field(default_factory=list)
@@ -88,6 +89,9 @@ def _of_run(results: Results) -> Content:
         ),
         ("Each owner when play has ended", owners),
     ]
+    if "advice" in results.manifest:
+        content.advice = counsel.sentences(results)
+        content.tables[1:1] = counsel.tables(results)
     return content
 
 

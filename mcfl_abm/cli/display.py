@@ -45,7 +45,10 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: 
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for index, header in enumerate(headers):
         table.add_column(
-            printable(header), justify="left" if index < left else "right", overflow="fold"
+            printable(header),
+            justify="left" if index < left else "right",
+            overflow="fold",
+            no_wrap=index == 0,
         )
     for row in rows:
         table.add_row(*map(printable, row))

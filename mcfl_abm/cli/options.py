@@ -30,3 +30,10 @@ def overrides_of(
     columns = {"data.source": data, "data.owner": owner, "data.target": target}
     given = {key: value for key, value in columns.items() if value is not None}
     return given | dict(map(parse_assignment, assignments))
+
+
+def run_folder(command: F) -> F:
+    """--out and --overwrite."""
+    out = click.option("--out", metavar="DIR", help="Where to save.  [default: new, under runs/]")
+    overwrite = click.option("--overwrite", is_flag=True, help="Replace the run that --out holds.")
+    return out(overwrite(command))

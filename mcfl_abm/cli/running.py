@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.scenario_options
-@click.option("--out", metavar="DIR", help="Where to save the run.  [default: new, under runs/]")
-@click.option("--overwrite", is_flag=True, help="Replace the run that --out holds.")
+@options.run_folder
 @options.as_json
 def run(scenario: str, out: str | None, overwrite: bool, as_json: bool, **changes: Any) -> int:
     """Play each mechanism to rest, train, and compare.

@@ -1,6 +1,7 @@
 """Commands that run a study."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -39,4 +40,88 @@ def reproduce(
     display.print_path("Saved in", folder)
 
 
-COMMANDS = (reproduce,)
+@click.command()
+@options.scenario_options
+@options.run_folder
+@options.as_json
+def advise(scenario: str, out: str | None, overwrite: bool, as_json: bool, **changes: Any) -> None:
+    """Find the fee or cap that keeps owners honest, and what it costs."""
+    from mcfl_abm.analysis import counsel
+    from mcfl_abm.cli import display
+    from mcfl_abm.studies import advice
+
+    with display.progress_display() as progress:
+        overrides = options.overrides_of(**changes)
+        results = advice.advise(scenario, overrides, out, overwrite=overwrite, progress=progress)
+    if as_json:
+        more = {"gains": results.gains.to_dict("records"), "out": str(results.path)}
+        display.print_json(results.manifest["advice"] | more)
+        return
+    display.print_paragraphs(counsel.sentences(results))
+    for caption, table in counsel.tables(results):
+        display.say()
+        display.say(caption)
+        display.print_figures(table)
+    display.say()
+    display.print_path("Saved in", results.path)
+
+
+@click.command()
+@click.option(
+    "--mechanism",
+    "mechanisms",
+    multiple=True,
+    metavar="NAME",
+    help="Check only this rule's properties. It may be file.py:Name.",
+)
+@click.option("--trials", type=click.IntRange(1), default=100, show_default=True)
+@click.option("--seed", type=click.IntRange(0, 2**62), default=0, show_default=True)
+@click.option("--no-training", is_flag=True, help="Leave out Theorem 5.4, which needs training.")
+@click.option("--out", metavar="DIR", help="[default: new, under runs/]")
+@options.as_json
+def audit(
+    mechanisms: tuple[str, ...],
+    trials: int,
+    seed: int,
+    no_training: bool,
+    out: str | None,
+    as_json: bool,
+) -> None:
+    """Check the paper's claims, and mechanisms' properties, on random games."""
+    from mcfl_abm.cli import display
+    from mcfl_abm.game.mechanisms import MECHANISMS
+    from mcfl_abm.store.folder import fresh_folder
+    from mcfl_abm.studies.audit import Audit, property_grid
+
+    folder = Path(out) if out else fresh_folder("audit")
+    with display.progress_display() as progress:
+        auditor = Audit(folder, trials, seed, progress)
+        claims = None if mechanisms else auditor.claims()
+        properties = auditor.properties(mechanisms or list(MECHANISMS))
+        growth = None if mechanisms or no_training else auditor.sync_growth()
+    if as_json:
+        found = {"claims": [] if claims is None else claims.to_dict("records")}
+        found["properties"] = properties.to_dict("records")
+        display.print_json({"out": str(folder), **found, "sync_growth": growth})
+        return
+    if claims is not None:
+        held = [
+            f"holds in {n} of {trials}" if n == trials else f"FAILS in {trials - n} of {trials}"
+            for n in claims["held"]
+        ]
+        display.print_figures(claims[["claim", "mechanism", "says"]].assign(verdict=held), left=3)
+        display.say()
+    if growth is not None:
+        display.say(
+            "Theorem 5.4: synchronisations grow as identities to the power {paper}. On the digits "
+            "the power is {measured:.2f} (95% interval {low:.2f} to {high:.2f}).".format(**growth)
+        )
+        display.say()
+    grid = property_grid(properties).rename(columns=lambda name: name.replace("-", " "))
+    display.print_figures(grid, left=2)
+    display.say()
+    display.say("Passing trials is evidence, not proof. Each failure has a scenario to run.")
+    display.print_path("Saved in", folder)
+
+
+COMMANDS = (advise, audit, reproduce)

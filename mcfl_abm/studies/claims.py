@@ -1,0 +1,265 @@
+"""Properties of any mechanism, and Qi and Zhu's claims, each as a check on one small game."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+import numpy as np
+
+from mcfl_abm.game.costs import Terms
+from mcfl_abm.game.mechanisms import MECHANISMS
+from mcfl_abm.game.rowwise import RowGame, RowValue
+from mcfl_abm.game.types import Floats
+from mcfl_abm.models.logs import result_rows
+from mcfl_abm.studies.trials import EPSILON, Premises, Trial
+
+Check = Callable[[Trial], object]
+
+
+def _same(first: object, second: object) -> bool:
+    return bool(np.allclose(np.asarray(first), np.asarray(second), rtol=0, atol=EPSILON))
+
+
+def _unpaid(trial: Trial) -> float:
+    return trial.worth - float(trial.shares().sum())
+
+
+def budget_balance(trial: Trial) -> bool:
+    return _same(_unpaid(trial), 0)
+
+
+def full_participation(trial: Trial) -> bool:
+    """No smaller amount, staying out included, pays more."""
+    size, *rivals = trial.sizes
+    less = [0, *(trial.shares([amount, *rivals])[0] for amount in range(1, size))]
+    return bool(trial.shares()[0] >= max(less) - EPSILON)
+
+
+def split_proof(trial: Trial) -> bool:
+    return bool(trial.splitting_gains().max() <= EPSILON)
+
+
+def merge_proof(trial: Trial) -> bool:
+    return bool(trial.splitting_gains().min() >= -EPSILON)
+
+
+def symmetry(trial: Trial) -> bool:
+    """Payouts follow sizes and not places, so equal sizes are paid alike."""
+    shares, sizes = trial.shares(), np.array(trial.sizes)
+    alike = all(_same(shares[sizes == size], shares[sizes == size][0]) for size in sizes)
+    return alike and _same(trial.shares(trial.sizes[::-1])[::-1], shares)
+
+
+def additivity(trial: Trial) -> bool:
+    other = np.square(trial.gains)  # Another value function of the same shape.
+    second, both = (replace(trial, gains=tuple(gains)) for gains in (other, other + trial.gains))
+    return _same(trial.shares() + second.shares(), both.shares())
+
+
+PROPERTIES: dict[str, Check] = {
+    "budget balance": budget_balance,
+    "full participation": full_participation,
+    "split-proof": split_proof,
+    "merge-proof": merge_proof,
+    "symmetry": symmetry,
+    "additivity": additivity,
+}
+
+
+def _printed_null_player(trial: Trial) -> bool:
+    adds_nothing = _same(trial.worth, trial.v[sum(trial.sizes[1:])])
+    return not adds_nothing or _same(trial.shares()[0], 0)
+
+
+def _standard_null_player(trial: Trial) -> bool:
+    """By size alone only v = 0 has a null player, so here the first owner's rows count for none."""
+    counts = np.arange(sum(trial.sizes)) >= trial.sizes[0]
+    value = RowValue(
+        lambda masks: trial.v[(masks & counts).sum(1)], len(counts), 2, np.random.default_rng
+    )
+    terms = [Terms(size, 1) for size in trial.sizes]
+    game = RowGame(trial.mechanism, value, terms, lambda _, action: [np.arange(sum(action))])
+    return _same(game.settle(tuple((size,) for size in trial.sizes)).payouts[0], 0)
+
+
+def _meets_axioms(trial: Trial) -> bool:
+    return symmetry(trial) and additivity(trial) and budget_balance(trial)
+
+
+def _is_no_second_solution(trial: Trial) -> bool:
+    return not _meets_axioms(trial) or _same(
+        trial.shares(), replace(trial, rule=MECHANISMS["shapley"]).shares()
+    )
+
+
+def _crossover_is_as_stated(trial: Trial) -> bool:
+    n, owners = sum(trial.sizes), len(trial.sizes)
+    unpaid = sum(float(trial.v[n - size]) for size in trial.sizes) - (owners - 1) * trial.worth
+    cost = 1.001 * unpaid / (0.1 * 55**0.75 * (n**0.75 - owners**0.75))
+    shapley, marginal = (
+        result_rows(replace(trial, mechanism=name).played(sync_cost=cost))["summary"][0]
+        for name in ("shapley", "marginal")
+    )
+    return bool(shapley["system_efficiency"] < marginal["system_efficiency"])
+
+
+def _planned(trial: Trial) -> tuple[Floats, Floats]:
+    """Every vector of amounts, and its social surplus."""
+    amounts = np.array(list(product(*(range(size + 1) for size in trial.sizes))))
+    return amounts, trial.v[amounts.sum(1)] - trial.charge * (amounts > 0).sum(1) ** 0.75
+
+
+def _a_threshold_is_optimal(trial: Trial) -> bool:
+    sizes = np.array(trial.sizes)
+    groups = [sizes[sizes >= least] for least in range(1, sizes.max() + 2)]
+    best = max(trial.v[group.sum()] - trial.charge * len(group) ** 0.75 for group in groups)
+    return _same(best, _planned(trial)[1].max())
+
+
+def _the_optimum_is_an_equilibrium(trial: Trial) -> bool:
+    amounts, surplus = _planned(trial)
+    profile = tuple((int(a),) if a else () for a in amounts[surplus.argmax()])
+    game = trial.game()
+    return all(game.situation(k, profile).best().regret == 0 for k in range(len(profile)))
+
+
+@dataclass(frozen=True)
+class Claim:
+    name: str
+    says: str
+    mechanism: str
+    holds: Check
+    premises: Premises = field(default_factory=Premises)
+
+
+def _splitting_pays(trial: Trial) -> bool:
+    return bool(trial.splitting_gains().min() > EPSILON)
+
+
+def _splitting_is_neutral(trial: Trial) -> bool:
+    return _same(trial.splitting_gains(), 0)
+
+
+_LINEAR, _CONVEX, _NET = Premises("linear"), Premises("convex"), Premises(has_charge=True)
+_ALONE = Premises(fewest_owners=1, most_owners=1)
+
+CLAIMS = (
+    Claim(
+        "Axiom 1",
+        "as printed: who adds nothing last gets nothing",
+        "shapley",
+        _printed_null_player,
+        Premises("levelling"),
+    ),
+    Claim(
+        "Axiom 1",
+        "standard: who never adds anything gets nothing",
+        "classic-shapley",
+        _standard_null_player,
+    ),
+    Claim("Axiom 2", "symmetry", "shapley", symmetry),
+    Claim("Axiom 3", "additivity", "shapley", additivity),
+    Claim("Axiom 4", "efficiency", "shapley", budget_balance),
+    Claim("Proposition 4.1", "full participation", "shapley", full_participation),
+    Claim("Proposition 4.1", "full participation", "marginal", full_participation),
+    Claim(
+        "Proposition 4.2",
+        "is no second rule that meets the axioms",
+        "classic-shapley",
+        _is_no_second_solution,
+    ),
+    Claim(
+        "Proposition 4.2",
+        "is no second rule that meets the axioms",
+        "proportional",
+        _is_no_second_solution,
+    ),
+    Claim(
+        "Theorem 4.3(i)", "pays less than v if concave", "marginal", lambda t: _unpaid(t) > EPSILON
+    ),
+    Claim(
+        "Theorem 4.3(i)",
+        "the same with one owner",
+        "marginal",
+        lambda t: _unpaid(t) > EPSILON,
+        _ALONE,
+    ),
+    Claim(
+        "Theorem 4.3(ii)",
+        "pays more than v if convex",
+        "marginal",
+        lambda t: _unpaid(t) < -EPSILON,
+        _CONVEX,
+    ),
+    Claim("Theorem 4.3(iii)", "pays v if linear", "marginal", budget_balance, _LINEAR),
+    Claim("Theorem 4.4(i)", "splitting pays if concave", "shapley", _splitting_pays),
+    Claim("Theorem 4.4(i)", "the same with one owner", "shapley", _splitting_pays, _ALONE),
+    Claim(
+        "Theorem 4.4(ii)",
+        "splitting is neutral if linear",
+        "shapley",
+        _splitting_is_neutral,
+        _LINEAR,
+    ),
+    Claim(
+        "Corollary 4.4.1",
+        "play ends in single samples",
+        "shapley",
+        lambda t: t.played().profile == tuple((1,) * size for size in t.sizes),
+    ),
+    Claim(
+        "Corollary 4.4.2",
+        "is not both axiomatic and split-proof",
+        "proportional",
+        lambda t: not (_meets_axioms(t) and split_proof(t)),
+    ),
+    Claim(
+        "Theorem 4.5(i)",
+        "splitting loses if concave",
+        "marginal",
+        lambda t: t.splitting_gains().max() < -EPSILON,
+    ),
+    Claim(
+        "Theorem 4.5(ii)",
+        "splitting is neutral if linear",
+        "marginal",
+        _splitting_is_neutral,
+        _LINEAR,
+    ),
+    Claim(
+        "Corollary 4.5.1",
+        "play ends honest",
+        "marginal",
+        lambda t: t.played().profile == tuple((size,) for size in t.sizes),
+    ),
+    Claim(
+        "Corollary 5.4.1",
+        "overtakes shapley above the stated cost",
+        "marginal",
+        _crossover_is_as_stated,
+    ),
+    Claim(
+        "Proposition 7.1(i)",
+        "a size threshold is optimal",
+        "marginal",
+        _a_threshold_is_optimal,
+        _NET,
+    ),
+    Claim(
+        "Proposition 7.1(ii)",
+        "the optimum is an equilibrium",
+        "marginal",
+        _the_optimum_is_an_equilibrium,
+        _NET,
+    ),
+    Claim(
+        "Proposition 7.1(iii)",
+        "somebody splits on the net value",
+        "shapley",
+        lambda t: max(map(len, t.played().profile)) > 1,
+        _NET,
+    ),
+    Claim("Proposition 19.1", "splitting pays", "equal", _splitting_pays),
+    Claim("Proposition 19.1", "the same with one owner", "equal", _splitting_pays, _ALONE),
+    Claim("Proposition 19.2", "splitting is neutral", "proportional", _splitting_is_neutral),
+)
