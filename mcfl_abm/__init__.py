@@ -18,6 +18,8 @@ _HOMES = {
     "run": "api",
     "shares": "payouts",
     "sweep": "batch.execution",
+    "veto_core": "game.veto",
+    "veto_epsilon": "game.veto",
 }
 __all__ = [
     "InputError",
@@ -29,6 +31,8 @@ __all__ = [
     "run",
     "shares",
     "sweep",
+    "veto_core",
+    "veto_epsilon",
 ]
 
 if TYPE_CHECKING:
@@ -36,6 +40,7 @@ if TYPE_CHECKING:
     from mcfl_abm.api import run
     from mcfl_abm.batch.execution import sweep
     from mcfl_abm.errors import InputError
+    from mcfl_abm.game.veto import veto_core, veto_epsilon
     from mcfl_abm.models.splitting import SplittingModel
     from mcfl_abm.payouts import shares
     from mcfl_abm.store.results import Results, load

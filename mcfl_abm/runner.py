@@ -14,7 +14,6 @@ from mcfl_abm.game.value import Value
 from mcfl_abm.models.logs import curve_rows, gains_alone, play_rows, result_rows
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.splitting import SplittingModel
-from mcfl_abm.plugins import short_name
 from mcfl_abm.scenario.parse import to_dict
 from mcfl_abm.store.tables import SCHEMAS, Row, Rows
 
@@ -61,17 +60,18 @@ def silent(task: str, done: int, total: int) -> None:
 
 def simulate(setting: Setting, progress: Progress = silent) -> Outcome:
     """Play every arm to rest, and train on what comes of it."""
-    arms = setting.scenario.platform.mechanisms
+    progress("Valuing the data", 0, 1)
+    arms = setting.arms()
     parts = 1 + 2 * len(arms)
-    progress("Valuing the data", 0, parts)
     outcome = Outcome(warnings=setting.warnings())
     outcome.rows["curve"] = curve_rows(setting)
-    for number, arm in enumerate(arms):
-        progress(f"{short_name(arm)}: owners respond", 1 + 2 * number, parts)
-        model = SplittingModel(setting, arm)
+    for number, (variant, mechanism) in enumerate(arms):
+        arm = variant.arm_name(mechanism)
+        progress(f"{arm}: owners respond", 1 + 2 * number, parts)
+        model = SplittingModel(variant, mechanism)
         gains = gains_alone(model)
         model.play()
-        progress(f"{short_name(arm)}: training", 2 + 2 * number, parts)
+        progress(f"{arm}: training", 2 + 2 * number, parts)
         for gain, owner in zip(gains, model.owners, strict=True):
             gain["final_utility"] = owner.standing.utility
         for name, rows in {"gains": gains, **play_rows(model), **result_rows(model)}.items():
@@ -105,4 +105,9 @@ def _arm_warnings(summary: list[Row]) -> list[str]:
         for state, text in texts.items():
             if arms := [row["arm"] for row in summary if row[column] == state]:
                 warnings.append(f"{', '.join(arms)}: {text}")
+    if arms := [row["arm"] for row in summary if row.get("core_search") == "inadmissible"]:
+        warnings.append(
+            f"{', '.join(arms)}: some loss ends above training.utility_bound, so there is no "
+            "core certificate. Raise that bound."
+        )
     return warnings

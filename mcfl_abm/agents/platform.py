@@ -64,7 +64,10 @@ class Platform(mesa.Agent):
 
     @property
     def _local_steps(self) -> int | None:
-        return 1 if self.settings.algorithm == "fedsgd" else self.settings.local_steps
+        settings = self.settings
+        # The fair objectives are reached only with a synchronisation after every step.
+        is_fair = settings.aggregation and settings.syncs is None and settings.local_steps is None
+        return 1 if is_fair or settings.algorithm == "fedsgd" else settings.local_steps
 
     def count_syncs(self, identities: int) -> Trained:
         """The synchronisations that the settings fix for so many identities, without training."""

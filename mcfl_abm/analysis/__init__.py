@@ -4,6 +4,7 @@ from mcfl_abm.analysis.export import to_csv
 from mcfl_abm.analysis.page import report
 from mcfl_abm.analysis.plots import (
     plot_efficiency,
+    plot_fairness,
     plot_identities,
     plot_payout_by_size,
     plot_phase,
@@ -15,6 +16,7 @@ from mcfl_abm.analysis.statistics import (
     compare,
     crossover,
     inequality,
+    rival_certificates,
     rounds_to_rest,
     sensitivity,
     splitting_gain,
@@ -28,6 +30,7 @@ __all__ = [
     "crossover",
     "inequality",
     "plot_efficiency",
+    "plot_fairness",
     "plot_identities",
     "plot_payout_by_size",
     "plot_phase",
@@ -35,6 +38,7 @@ __all__ = [
     "plot_training",
     "plot_trajectories",
     "report",
+    "rival_certificates",
     "rounds_to_rest",
     "sensitivity",
     "splitting_gain",

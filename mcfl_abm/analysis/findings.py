@@ -66,6 +66,7 @@ def comparison(results: Results) -> pd.DataFrame:
         label = SCORE_LABELS[score]
         label = label[0].upper() + label[1:]
         lines[label] = summary[f"test_{score}"].map(lambda s: show_score(score, s))
+    if score and (summary["n_sync"] != honest).any():
         lines[f"{label} at {figure(honest)} sync{'s' * bool(honest != 1)}"] = summary[
             f"test_{score}_at_honest_syncs"
         ].map(lambda s: show_score(score, s))
@@ -73,6 +74,9 @@ def comparison(results: Results) -> pd.DataFrame:
     lines["Social welfare"] = summary["social_welfare"].map(figure)
     if not summary["net_welfare"].equals(summary["social_welfare"]):
         lines["Net welfare"] = summary["net_welfare"].map(figure)
+    if summary["aggregation"].notna().any():
+        for column in ("worst_loss", "loss_ratio", "core_certificate", "blocking_owners"):
+            lines[words(column)] = summary[column].map(figure)
     if summary["equilibria"].notna().any():
         for column in ("equilibria", "cycles", "price_of_anarchy", "price_of_stability"):
             lines[words(column)] = summary[column].map(figure)
@@ -85,6 +89,12 @@ def headline(results: Results) -> str:
     welfare = summary.groupby("arm", sort=False)["net_welfare"].mean().dropna()
     if welfare.empty:
         return "There is no finished result to compare."
+    worst = summary.groupby("arm", sort=False)["worst_loss"].mean().dropna()
+    if len(worst) > 1 and summary["mechanism"].nunique() == 1:
+        return (
+            f"The worst-off owner's loss is lowest under {worst.idxmin()} ({figure(worst.min())}) "
+            f"and highest under {worst.idxmax()} ({figure(worst.max())})."
+        )
     best = list(welfare.index[welfare >= welfare.max() - 1e-9 * abs(welfare.max())])
     average = "mean " * results.is_sweep
     if len(best) < len(welfare):
@@ -132,32 +142,42 @@ def _listed(names: list[str]) -> str:
 def findings(results: Results) -> list[tuple[str, str]]:
     """Each arm with a few sentences on what its owners did, and what that cost."""
     score = score_name(results.summary)
-    last_round = final_owners(results)
+    last_round, first = final_owners(results), results.rounds.groupby("arm")["mechanism"].first()
     found = []
     for arm in results.summary.to_dict("records"):
         gains = results.gains[results.gains["arm"] == arm["arm"]]
         final = last_round[last_round["arm"] == arm["arm"]]
         sentences = [
-            *([f"The rule changed to {arm['mechanism']}."] * (arm["mechanism"] != arm["arm"])),
+            *(
+                [f"The rule changed to {arm['mechanism']}."]
+                * (arm["mechanism"] != first[arm["arm"]])
+            ),
             *_temptation(gains, final),
             *_withholding(final),
             *_bill(arm, score),
             *_left_unpaid(arm),
         ]
+        fairness = _core(arm, results.fairness[results.fairness["arm"] == arm["arm"]])
+        is_only_difference = (
+            arm["arm"] == arm["aggregation"] and not (final["identities"] > 1).any()
+        )
+        sentences = fairness if fairness and is_only_difference else sentences + fairness
         found.append((str(arm["arm"]), " ".join(sentences)))
     return found
 
 
 def standalone_remark(results: Results) -> str | None:
     """Under a concave value an owner's data is worth more alone than any share of the whole."""
+    if results.summary["aggregation"].nunique() > 1:
+        return None
     start = results.owners[results.owners["round"] == 0]
     largest = start[start["owner"] == start["owner"].iloc[int(start["size"].argmax())]]
     alone, most = largest["standalone_value"].iloc[0], largest["payout"].max()
     if alone <= most * (1 + 1e-9):
         return None
     return (
-        f"On its own, the data of {_named(largest['owner'].iloc[0])} is worth {figure(alone)}, more than "
-        f"any of these rules pays it when all are honest (at most {figure(most)}). "
+        f"On its own, the data of {_named(largest['owner'].iloc[0])} is worth {figure(alone)}, "
+        f"more than any of these rules pays it when all are honest (at most {figure(most)}). "
         "In this game an owner that stays out earns nothing."
     )
 
@@ -175,10 +195,34 @@ def _temptation(gains: pd.DataFrame, final: pd.DataFrame) -> list[str]:
     if splitters < len(final):
         when = f"When play ends, with {splitters} of {len(final)} split"
     return [
-        f"By splitting alone into {top['alone_identities']:,} identities, {_named(top['owner'])} goes "
-        f"from {figure(unsplit)} to {figure(top['alone_utility'])} (+{figure(gain.max())}).",
+        f"By splitting alone into {top['alone_identities']:,} identities, {_named(top['owner'])} "
+        f"goes from {figure(unsplit)} to {figure(top['alone_utility'])} (+{figure(gain.max())}).",
         f"{when}, it has {figure(top['final_utility'])} "
         + (f"({'+' * bool(kept > 0)}{figure(kept)})." if is_changed else "(no gain)."),
+    ]
+
+
+def _core(arm: dict[Any, Any], owners: pd.DataFrame) -> list[str]:
+    if math.isnan(arm["core_certificate"]):
+        return []
+    worst = owners.iloc[int(owners["train_loss"].argmax())]
+    blockers = [_named(name) for name in owners["owner"][owners["blocks"].astype(bool)]]
+    if len(blockers) == len(owners):
+        verdict = (
+            f"Another model is better for all, by a factor of {figure(arm['blocking_margin'])}"
+        )
+    elif blockers:
+        verdict = f"It is blocked by {_listed(blockers)}, by {figure(arm['blocking_margin'])} times"
+    else:
+        verdict = (
+            "No coalition blocks it"
+            if arm["core_search"] == "exact"
+            else "No blocking coalition was found, which proves nothing"
+        )
+    return [
+        f"The worst loss is {figure(worst['train_loss'])}, for {_named(worst['owner'])}.",
+        f"The core certificate is {figure(arm['core_certificate'])} against n = {len(owners)}.",
+        f"{verdict} ({arm['core_search']}).",
     ]
 
 

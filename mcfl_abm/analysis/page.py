@@ -39,6 +39,11 @@ def report(results: Results | str | os.PathLike[str]) -> Path:
 
     results = results if isinstance(results, Results) else load(results)
     content = _of_sweep(results) if results.is_sweep else _of_run(results)
+    if not results.fairness.empty:
+        content.plots.insert(0, ("Loss by owner and rule", partial(plots.plot_fairness, results)))
+        rivals = statistics.rival_certificates(results).groupby(["arm", "rival"], sort=False)
+        means = rivals[["certificate", "margin"]].mean().reset_index()
+        content.tables.insert(1, ("Each rule's model against the others'", means))
     manifest = results.manifest
     template = (files(__package__) / "report.html.jinja").read_text(encoding="utf-8")
     page = (
@@ -121,7 +126,15 @@ def _of_sweep(results: Results) -> Content:
             )
         )
     content.plots.append(("Efficiency, mean of all runs", partial(plots.plot_efficiency, results)))
-    metrics = ["identities", "samples", "paid", "n_sync", "test_accuracy", "net_welfare"]
+    metrics = [
+        "identities",
+        "samples",
+        "paid",
+        "n_sync",
+        "test_accuracy",
+        "net_welfare",
+        "core_certificate",
+    ]
     means = summary.groupby([*results.swept, "arm"], sort=False)[metrics].mean()
     first = summary["arm"].iloc[0]
     content.tables += [

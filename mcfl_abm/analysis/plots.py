@@ -42,9 +42,22 @@ def plot_trajectories(
 
 def plot_identities(results: Results, ax: "Axes | None" = None) -> "Axes":
     """Each owner's identities when play has ended, arm beside arm."""
-    means = final_owners(results).groupby(["arm", "owner"], sort=False)["identities"].mean()
-    owners, arms = means.index.unique("owner"), means.index.unique("arm")
     ax = axes(ax, "Owner", "Identities", "Identities when play has ended")
+    return _bars(ax, final_owners(results), "identities")
+
+
+def plot_fairness(results: Results, ax: "Axes | None" = None) -> "Axes":
+    """Each owner's training loss under the final model, arm beside arm."""
+    if results.fairness.empty:
+        raise InputError("No aggregation rules were compared here. Set training.aggregation.")
+    return _bars(
+        axes(ax, "Owner", "Training loss", "Each owner's loss"), results.fairness, "train_loss"
+    )
+
+
+def _bars(ax: "Axes", table: pd.DataFrame, metric: str) -> "Axes":
+    means = table.groupby(["arm", "owner"], sort=False)[metric].mean()
+    owners, arms = means.index.unique("owner"), means.index.unique("arm")
     width = 0.8 / max(len(arms), 1)
     for k, arm in enumerate(arms):
         places = np.arange(len(owners)) + (k + 0.5) * width - 0.4

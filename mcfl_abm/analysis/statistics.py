@@ -181,3 +181,28 @@ def sensitivity(results: Results, metric: str = "net_welfare") -> pd.DataFrame:
             rows.append((arm, key, means.idxmin(), means.idxmax(), effect * varies, share))
     columns = ["arm", "parameter", "lowest_at", "highest_at", "effect", "variance_share"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def rival_certificates(results: Results) -> pd.DataFrame:
+    """Each arm's model against each other aggregation rule's, under the same mechanism.
+
+    `certificate` is n * sum of w U(rival) / U(arm). `margin` is that of the best coalition against
+    this one rival; above 1, it blocks.
+    """
+    keys = [*run_keys(results), "mechanism"]
+    utilities = results.fairness[[*keys, "arm", "owner", "weight", "model_utility"]]
+    rivals = utilities.drop(columns="weight").rename(
+        columns={"arm": "rival", "model_utility": "theirs"}
+    )
+    pairs = utilities.merge(rivals, on=[*keys, "owner"]).query("arm != rival")
+    rows = []
+    for key, pair in pairs.groupby([*keys, "arm", "rival"], sort=False):
+        is_admissible = pair["model_utility"].min() > 0 and pair["theirs"].min() >= 0
+        ratios = (
+            pair["theirs"] / pair["model_utility"] * (1 if is_admissible else np.nan)
+        ).to_numpy()
+        order, weights = np.argsort(-ratios), pair["weight"].to_numpy()
+        rows.append(
+            (*key, len(pair) * weights @ ratios, (weights[order].cumsum() * ratios[order]).max())
+        )
+    return pd.DataFrame(rows, columns=[*keys, "arm", "rival", "certificate", "margin"])

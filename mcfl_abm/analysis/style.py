@@ -10,6 +10,11 @@ _LOOKS = {  # Arms often coincide, so each also has its own marker and dashes.
     "classic-shapley": ("#CC79A7", "v", (4, 2)),
     "balanced-marginal": ("#56B4E9", "P", (3, 1, 1, 1)),
     "anonymous-shapley": ("#332288", "X", (5, 1)),
+    "fedavg": ("#777777", "o", ()),
+    "egalitarian": ("#CC6677", "^", (2, 2)),
+    "equity": ("#DDCC77", "v", (4, 2)),
+    "corefed": ("#117733", "s", ()),
+    "rank-core": ("#AA4499", "D", (1, 2)),
 }
 _SPARE = [("#000000", "*", (6, 2)), ("#882255", "h", (1, 1)), ("#777777", "p", (4, 1, 1, 1))]
 OWNER_COLOURS = (
@@ -20,7 +25,7 @@ OWNER_COLOURS = (
 
 def look(arm: str) -> tuple[str, str, tuple[int, ...]]:
     """An arm's colour, marker and dash pattern."""
-    return _LOOKS.get(arm) or _SPARE[zlib.crc32(arm.encode()) % len(_SPARE)]
+    return _LOOKS.get(arm.rpartition("/")[2]) or _SPARE[zlib.crc32(arm.encode()) % len(_SPARE)]
 
 
 def colour(mechanism: str) -> str:

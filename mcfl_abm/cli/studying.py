@@ -9,10 +9,12 @@ from mcfl_abm.cli import options
 
 
 @click.command()
-@click.argument("name", type=click.Choice(["efficiency", "newsvendor", "portfolio", "isic"]))
+@click.argument(
+    "name", type=click.Choice(["efficiency", "newsvendor", "portfolio", "isic", "corefed"])
+)
 @click.option("--out", metavar="DIR", help="[default: runs/reproduce-NAME]")
 @click.option("--seeds", type=click.IntRange(1, 100_000), metavar="N")
-@click.option("--data", metavar="DIR", help="For isic: FLamby's folder. Without it, a stand-in.")
+@click.option("--data", metavar="PATH", help="For isic, FLamby's folder; for corefed, Adult.")
 @options.assignments
 @options.as_json
 def reproduce(
@@ -23,14 +25,15 @@ def reproduce(
     assignments: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Repeat one of Qi and Zhu's experiments."""
+    """Repeat an experiment of Qi and Zhu's, or of Mehta's slides."""
     from mcfl_abm.cli import display
     from mcfl_abm.studies import reproduce as study
+    from mcfl_abm.studies.request import Request
 
     folder = Path(out or f"runs/reproduce-{name}")
     overrides = options.overrides_of(assignments, None, None, None)
     with display.progress_display(time_left=True) as progress:
-        found = study.reproduce(study.Request(name, folder, seeds, data, overrides, progress))
+        found = study.reproduce(Request(name, folder, seeds, data, overrides, progress))
     if as_json:
         table = found.table.to_dict("records")
         display.print_json({"out": str(folder), "title": found.title, "table": table})
@@ -120,7 +123,7 @@ def audit(
     grid = property_grid(properties).rename(columns=lambda name: name.replace("-", " "))
     display.print_figures(grid, left=2)
     display.say()
-    display.say("Passing trials is evidence, not proof. Each failure has a scenario to run.")
+    display.say("Passing trials is evidence, not proof. Each failure has a counterexample.")
     display.print_path("Saved in", folder)
 
 

@@ -1,6 +1,6 @@
 """Federated training: local steps from a broadcast model, then an average."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -8,8 +8,10 @@ from torch import Tensor
 
 from mcfl_abm.game.syncs import sampled_clients
 from mcfl_abm.game.types import Floats, Ints
+from mcfl_abm.learning.aggregation import AVERAGED, RULES, Aggregator
 from mcfl_abm.learning.batched import Clients, Cohort, cohort_members
 from mcfl_abm.learning.dense import Dense
+from mcfl_abm.learning.groups import Groups
 from mcfl_abm.learning.problem import Problem
 from mcfl_abm.learning.stepped import SteppedCohort, equal_members
 from mcfl_abm.scenario.streams import Stream
@@ -19,7 +21,8 @@ class Federation:
     """Some clients, laid out once for any number of training runs."""
 
     def __init__(self, problem: Problem, clients: Clients) -> None:
-        self.problem = problem
+        self.problem, self._clients = problem, clients
+        self._aggregation = next(iter(problem.settings.aggregation), "fedavg")
         sizes = np.array([len(rows) for rows in clients])
         if problem.settings.algorithm == "local-descent":
             # Qi and Zhu's eq. 3: a rescaled local loss and a uniform average.
@@ -33,18 +36,41 @@ class Federation:
 
     def models(self, sync_steps: Sequence[int]) -> Iterator[Tensor]:
         """Yield the output model after each synchronisation, held after the given steps."""
-        model, done = self.problem.start, 0
+        model, done, advance = self.problem.start, 0, self._rule()
         total = torch.zeros_like(model)
-        rounds = zip(sync_steps, self._weights_by_round(), strict=False)
-        for count, (step, weights) in enumerate(rounds, start=1):
-            with torch.inference_mode():
-                moves = [
-                    cohort.moves(model, range(done, step), own)
-                    for (_, cohort), own in zip(self._cohorts, weights, strict=True)
-                ]
-            model, done = sum(moves, model), step
+        is_mean = self.problem.settings.output == "mean" or self._aggregation in AVERAGED
+        for count, step in enumerate(sync_steps, start=1):
+            model, done = advance(model, range(done, step)), step
             total = total + model
-            yield total / count if self.problem.settings.output == "mean" else model
+            yield total / count if is_mean else model
+
+    def _rule(self) -> Callable[[Tensor, range], Tensor]:
+        """One round, from the broadcast model to the next."""
+        problem, settings, weights = self.problem, self.problem.settings, self._weights_by_round()
+
+        def averaged(model: Tensor, steps: range) -> Tensor:
+            """Needs only weighted sums, so the local models are never all in memory."""
+            with torch.inference_mode():
+                pairs = zip(self._cohorts, next(weights), strict=True)
+                moves = [cohort.moves(model, steps, own) for (_, cohort), own in pairs]
+            return sum(moves, model)
+
+        if self._aggregation not in RULES:
+            return averaged
+        groups = Groups(problem, self._clients)
+        sizes, rng = groups.sizes.astype(float), Stream.MIXTURES.rng(problem.seed)
+        shares = sizes if settings.weights == "size" else np.ones(len(sizes))
+        state = Aggregator(
+            groups.losses, sizes, shares, groups.utility_bound(), settings.dual_rate, rng
+        )
+
+        def combined(model: Tensor, steps: range) -> Tensor:
+            moves = model.new_empty(len(sizes), len(model))
+            for members, cohort in self._cohorts:
+                moves[members] = cohort.moves(model, steps)
+            return RULES[self._aggregation](state, model, moves)
+
+        return combined
 
     def _weights_by_round(self) -> Iterator[list[Tensor]]:
         def by_cohort(weights: Floats) -> list[Tensor]:

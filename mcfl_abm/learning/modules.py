@@ -84,6 +84,12 @@ class ModuleNetwork:
             for part, saved in (*zip(self._state, pieces, strict=True), *self._counters):
                 part.copy_(saved.view_as(part))
 
+    def gradient(self, loss: Tensor) -> Tensor:
+        """In the layout of the state; 0 for what is not trained."""
+        found = torch.autograd.grad(loss, self.trainable, materialize_grads=True)
+        by_part: dict[Tensor, Tensor] = dict(zip(self.trainable, found, strict=True))
+        return torch.cat([by_part.get(p, torch.zeros_like(p)).flatten() for p in self._state])
+
     def forward(self, features: Tensor, is_training: bool) -> Tensor:
         """Map (rows, features) to (outputs, rows) with the state that is loaded."""
         if self.module.training != is_training:

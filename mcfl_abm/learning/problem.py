@@ -62,6 +62,14 @@ class Problem:
         rate = _usual_rate(dataset, settings, network) if rate == "auto" else rate
         return cls(settings, seed, features, targets, network, loss, rate, start)
 
+    @property
+    def is_convex(self) -> bool:
+        return isinstance(self.network, Dense) and len(self.network.widths) == 2
+
+    @property
+    def is_smooth(self) -> bool:
+        return not isinstance(self.loss, Newsvendor)
+
     def inputs(self, rows: Tensor) -> Tensor:
         raw = self.features[rows]
         return (
@@ -93,6 +101,9 @@ class Sample:
 
     def loss(self, model: Tensor) -> float:
         return self._mean_loss(self._outputs(model))
+
+    def row_losses(self, model: Tensor) -> Tensor:
+        return self.problem.loss.per_row(self._outputs(model), self._targets)
 
     def figures(self, model: Tensor) -> dict[str, float]:
         """The loss's scores, the main one first, and then the loss."""

@@ -30,7 +30,8 @@ class Design:
 
 
 DESIGNS = {
-    "newsvendor": Design(Newsvendor(0, 1, 0.1, 0.9), 2.0, 1.0, 3.0, 1.0, 0.1),
+    # Eq. 12 adds its penalty of 1 to a sum over the samples; training works on their mean.
+    "newsvendor": Design(Newsvendor(0, 1, 0.1, 0.9), 2.0, 1.0, 3.0, 1 / SAMPLES, 0.1),
     # The paper's step of 0.1 on the squared error is 0.2 on half of it.
     "portfolio": Design(Portfolio(0, 1, 0.5), 1.0, 0.01, 2.0, 0.0, 0.2),
 }

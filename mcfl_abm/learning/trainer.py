@@ -3,16 +3,18 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from cachetools import LRUCache
 from torch import Tensor
 
+from mcfl_abm.errors import SettingError
 from mcfl_abm.game.syncs import evenly_spaced
 from mcfl_abm.game.types import Floats, Ints
 from mcfl_abm.learning.batched import Clients
 from mcfl_abm.learning.federation import Federation, train_alone
+from mcfl_abm.learning.groups import Groups
 from mcfl_abm.learning.problem import Problem, Sample
 
 _DIVERGED = 1e4  # Times the starting loss.
@@ -31,6 +33,7 @@ class History:
 
     checkpoints: tuple[Checkpoint, ...]
     diverged: bool
+    model: Tensor | None = field(default=None, compare=False)
 
     @property
     def final(self) -> Checkpoint | None:
@@ -53,7 +56,7 @@ class Trainer:
         self.problem = problem
         self.test = problem.sample(test_rows)
         self._scans: LRUCache[bytes, Scan] = LRUCache(256)
-        self._histories: LRUCache[tuple[bytes, tuple[int, ...]], History] = LRUCache(256)
+        self._histories: LRUCache[tuple[bytes, tuple[int, ...]], History] = LRUCache(32)
 
     @property
     def model_bytes(self) -> int:
@@ -78,6 +81,16 @@ class Trainer:
     def score_without_data(self) -> float:
         return self.problem.loss.score_without_data
 
+    def check_utility_bound(self, clients: Clients, names: Sequence[str]) -> None:
+        """`names` has the owner of each client."""
+        groups = Groups(self.problem, clients)
+        losses, bound = groups.losses(self.problem.start), groups.utility_bound()
+        if losses.max() >= bound:
+            raise SettingError(
+                f"training.utility_bound is {bound:g}, but {names[int(losses.argmax())]} starts "
+                f"with a loss of {losses.max():.4g}. Raise the bound, or leave it out."
+            )
+
     def gains(self, subsets: Clients) -> Floats:
         """How far a model trained on each subset beats having no data. Nobody uses a worse one."""
         with self.problem.running():
@@ -97,7 +110,7 @@ class Trainer:
             if loss is None or not math.isfinite(test["loss"]):
                 return History(tuple(checkpoints), diverged=True)
             checkpoints.append(Checkpoint(step, loss, test))
-        return History(tuple(checkpoints), diverged=False)
+        return History(tuple(checkpoints), diverged=False, model=model)
 
     def _scan(self, clients: Clients) -> Scan:
         settings, pooled = self.problem.settings, np.concatenate(clients)

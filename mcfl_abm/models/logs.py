@@ -66,7 +66,13 @@ def play_rows(model: SplittingModel) -> Rows:
 def result_rows(model: SplittingModel) -> Rows:
     """Train on the current profile, and sum up."""
     trained = model.train()
-    return {"summary": [_summary_row(model, trained)], **_training_rows(model, trained)}
+    summary, rows = _summary_row(model, trained), _training_rows(model, trained)
+    if rules := model.platform.settings.aggregation:
+        from mcfl_abm.models.fairness import fairness_rows
+
+        figures, rows["fairness"] = fairness_rows(model, trained)
+        summary |= {"aggregation": rules[0], **figures}
+    return {"summary": [summary], **rows}
 
 
 def _training_rows(model: SplittingModel, trained: Trained) -> Rows:

@@ -64,6 +64,23 @@ class Setting:
         self.strategy_names = population.strategies_of(owners, count, seed)
         self._check_choices()
 
+    def arms(self) -> list[tuple["Setting", str]]:
+        """Each mechanism with each aggregation rule. A setting trains by the first it lists."""
+        scenario, rules = self.scenario, self.scenario.training.aggregation
+        variants = [self]
+        for first in range(1, len(rules)):
+            training = replace(scenario.training, aggregation=rules[first:] + rules[:first])
+            variants.append(Setting(replace(scenario, training=training), self.workshop))
+            variants[-1].curve, variants[-1].value = self.curve, self.value
+        return [(variant, name) for name in scenario.platform.mechanisms for variant in variants]
+
+    def arm_name(self, mechanism: str) -> str:
+        rules = self.scenario.training.aggregation
+        if len(rules) < 2:
+            return short_name(mechanism)
+        is_alone = len(self.scenario.platform.mechanisms) == 1
+        return rules[0] if is_alone else f"{short_name(mechanism)}/{rules[0]}"
+
     def check(self) -> None:
         """Raise now what would be raised later, short of training."""
         for name in plugins_of(self.scenario):

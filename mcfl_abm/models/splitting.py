@@ -118,10 +118,8 @@ class SplittingModel(mesa.Model):
     @property
     def labels(self) -> dict[str, str]:
         """The arm is named after the first mechanism, whichever is in force by now."""
-        return {
-            "arm": short_name(self._first_mechanism),
-            "mechanism": short_name(self.platform.mechanism),
-        }
+        arm = self.setting.arm_name(self._first_mechanism)
+        return {"arm": arm, "mechanism": short_name(self.platform.mechanism)}
 
     def as_scenario(self) -> Scenario:
         """The scenario that repeats this play, with any changes of rule made along the way."""
@@ -130,7 +128,8 @@ class SplittingModel(mesa.Model):
             scenario.platform, mechanisms=(self._first_mechanism,), changes=tuple(self._changes)
         )
         last = max([scenario.max_rounds, *(change.round for change in self._changes)])
-        return replace(scenario, platform=platform, max_rounds=last)
+        training = replace(scenario.training, aggregation=scenario.training.aggregation[:1])
+        return replace(scenario, platform=platform, training=training, max_rounds=last)
 
     def snapshot(self) -> "SplittingModel":
         """A copy to train on and sum up while this model plays on. It must not be stepped."""
@@ -184,7 +183,11 @@ class SplittingModel(mesa.Model):
         profile = self.profile if profile is None else profile
         if self.setting.dataset is None:
             return self.platform.count_syncs(sum(map(len, profile)))
-        return self.platform.train(self.clients(profile))
+        clients, trainer = self.clients(profile), self.platform.trainer
+        if trainer and clients and self.platform.settings.aggregation:
+            names = [o.name for o, action in zip(self.owners, profile, strict=True) for _ in action]
+            trainer.check_utility_bound(clients, names)
+        return self.platform.train(clients)
 
     def optimum(self) -> Optimum | None:
         """A planner's choice. Where counts are measured, any coalition is given the honest one."""

@@ -114,7 +114,7 @@ def plugins_of(scenario: Scenario) -> list[str]:
 
 def _listed(name: str, given: object) -> dict[str, Any]:
     """Let one name stand for a list of one, as in --set platform.mechanisms=shapley."""
-    lists = ("mechanisms", "missing", "categories", "numbers", "ignore")
+    lists = ("mechanisms", "aggregation", "missing", "categories", "numbers", "ignore")
     return {
         key: [value] if key in lists and isinstance(value, str) else value
         for key, value in as_table(name, given).items()
@@ -146,6 +146,7 @@ def _check_together(scenario: Scenario) -> None:
             ("value.kind", "retrained", isinstance(scenario.value, Retrained)),
             ("training.syncs", "measured", training.syncs == "measured"),
             ("platform.byte_cost", scenario.platform.byte_cost, scenario.platform.byte_cost > 0),
+            ("training.aggregation", training.aggregation, bool(training.aggregation)),
             ("owners.label_noise", owners.label_noise, bool(owners.label_noise)),
             ("owners.feature_noise", owners.feature_noise, bool(owners.feature_noise)),
         ):
@@ -154,6 +155,16 @@ def _check_together(scenario: Scenario) -> None:
                     f"{key} is {shown(value)}, but there is no data to train on. "
                     'Add [data] with source = "digits" or a file, or choose another setting.'
                 )
+    if len(set(training.aggregation)) < len(training.aggregation):
+        raise SettingError(
+            f"training.aggregation is {shown(training.aggregation)}. List each once."
+        )
+    is_plain = training.participation == 1 and training.algorithm != "local-descent"
+    if set(training.aggregation) - {"fedavg"} and not is_plain:
+        raise SettingError(
+            f"training.aggregation is {shown(training.aggregation)}, which needs every identity's "
+            "mean loss in every round. Leave training.participation and training.algorithm out."
+        )
     if training.algorithm == "fedsgd" and (training.syncs or training.local_steps):
         raise SettingError(
             "training.algorithm is 'fedsgd', which synchronises at every step. "

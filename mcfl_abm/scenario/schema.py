@@ -188,6 +188,14 @@ class Training(Struct, frozen=True):
     holding_cost: Positive = 0.1
     backorder_cost: Positive = 0.9
     risk_aversion: Positive = 0.5
+    aggregation: Annotated[
+        tuple[Literal["fedavg", "egalitarian", "equity", "corefed", "rank-core"], ...],
+        Meta(title='one or a list of "fedavg", "egalitarian", "equity", "corefed" and "rank-core"'),
+    ] = ()
+    weights: Literal["equal", "size"] = "equal"
+    utility_bound: Positive | None = None
+    dual_rate: Positive = 0.1
+    core_radius: Positive = 0.01
     device: Literal["cpu", "auto", "cuda"] = "cpu"
     learning_rate: Annotated[
         Positive | Literal["auto"], Meta(title='a number above 0, or "auto"')

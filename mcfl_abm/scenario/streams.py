@@ -17,6 +17,7 @@ class Stream(IntEnum):
     NOISE = 7
     STEPS = 8
     CLIENTS = 9
+    MIXTURES = 10
 
     def rng(self, seed: int, *branch: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(self, *branch)))

@@ -32,6 +32,7 @@ class Results:
     owners: pd.DataFrame = field(repr=False)
     training: pd.DataFrame = field(repr=False)
     gains: pd.DataFrame = field(repr=False)
+    fairness: pd.DataFrame = field(repr=False)
     scan: pd.DataFrame = field(repr=False)
     curve: pd.DataFrame = field(repr=False)
     runs: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)

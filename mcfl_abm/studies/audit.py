@@ -1,5 +1,6 @@
 """`audit`: try the paper's claims and mechanisms' properties on random games."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from mcfl_abm.scenario.files import load_scenario
 from mcfl_abm.store.folder import durable, writing_to
 from mcfl_abm.store.tables import Row
 from mcfl_abm.studies.claims import CLAIMS, PROPERTIES
+from mcfl_abm.studies.fair import FAIR_CLAIMS
 from mcfl_abm.studies.trials import Premises, Shape, Verdict, judge
 
 SHAPES: tuple[Shape, ...] = ("concave", "linear", "convex")
@@ -42,6 +44,16 @@ class Audit:
             verdict = judge(claim.holds, draw, claim.name, self.trials, self.seed)
             about = {"claim": claim.name, "mechanism": claim.mechanism, "says": claim.says}
             rows.append(about | self._figures(verdict, *about.values()))
+        for name, rule, says, draw_case, check in FAIR_CLAIMS:
+            rng = np.random.default_rng(self.seed)
+            failed = [c for c in (draw_case(rng) for _ in range(self.trials)) if not check(c)]
+            smallest = min(map(json.dumps, failed), key=len, default=None)
+            verdict_row = {
+                "held": self.trials - len(failed),
+                "trials": self.trials,
+                "counterexample": smallest,
+            }
+            rows.append({"claim": name, "mechanism": rule, "says": says} | verdict_row)
         return self._saved("claims", rows)
 
     def properties(self, mechanisms: Sequence[str]) -> pd.DataFrame:

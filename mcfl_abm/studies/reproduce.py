@@ -1,7 +1,6 @@
 """Qi and Zhu's experiments, each as a figure and a table with the paper's numbers beside ours."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +13,12 @@ from mcfl_abm.analysis.plots import axes
 from mcfl_abm.analysis.statistics import interval
 from mcfl_abm.analysis.style import OWNER_COLOURS
 from mcfl_abm.api import run
-from mcfl_abm.batch.execution import sweep
 from mcfl_abm.errors import InputError
 from mcfl_abm.game.syncs import every
-from mcfl_abm.runner import Progress
 from mcfl_abm.scenario.population import HOSPITALS, largest_remainders
 from mcfl_abm.store.folder import durable, writing_to
+from mcfl_abm.studies.fair import reproduce_corefed
+from mcfl_abm.studies.request import Reproduction, Request
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 
@@ -38,31 +37,13 @@ _STAND_IN_IMAGES, _STAND_IN_SIDE = 1200, 14
 _TOY_TOLERANCES = {"newsvendor": 1e-1, "portfolio": 1e-3}  # Of Figures 5(c) and 7(c).
 
 
-@dataclass(frozen=True)
-class Request:
-    name: str
-    out: Path
-    seeds: int | None
-    data: str | None
-    overrides: dict[str, Any]
-    progress: Progress
-
-
-@dataclass(frozen=True)
-class Reproduction:
-    title: str
-    table: pd.DataFrame
-    figure: Figure
-
-
 def reproduce(request: Request) -> Reproduction:
     """Run one experiment, and save table.csv and figure.png in the request's folder."""
-    if request.name != "isic" and (request.data or request.overrides):
+    if request.name not in ("isic", "corefed") and (request.data or request.overrides):
         raise InputError(f"{request.name} takes no --data or --set: its design is the paper's.")
     with writing_to(request.out):
         request.out.mkdir(parents=True, exist_ok=True)
     found = EXPERIMENTS[request.name](request)
-    found.figure.suptitle(found.title, fontsize=11)
     analysis.to_csv(found.table, request.out / "table.csv")
     with writing_to(request.out), durable(request.out / "figure.png") as file:
         found.figure.savefig(file, format="png", dpi=130)
@@ -187,11 +168,7 @@ def _isic(request: Request) -> Reproduction:
     }
     seeds = request.seeds or (20 if is_real else 4)
     plan = {"scenario": scenario, "seeds": seeds, "set": request.overrides, "grid": grid}
-    results = sweep(
-        plan, request.out / "sweep", jobs=1 if is_real else None, progress=request.progress
-    )
-    if len(errors := results.runs["error"].dropna()):
-        raise InputError(f"Some runs failed: {errors.iloc[0]}")
+    results = request.sweep(plan, "sweep", jobs=1 if is_real else None)
 
     rows = []
     for (identities, syncs), (accuracy, efficiency) in _TABLE_1.items():
@@ -219,4 +196,10 @@ def _isic(request: Request) -> Reproduction:
     return Reproduction(f"Table 1 on {data}, over {seeds} seeds", table, figure)
 
 
-EXPERIMENTS = {"efficiency": _efficiency, "newsvendor": _toy, "portfolio": _toy, "isic": _isic}
+EXPERIMENTS = {
+    "efficiency": _efficiency,
+    "newsvendor": _toy,
+    "portfolio": _toy,
+    "isic": _isic,
+    "corefed": reproduce_corefed,
+}

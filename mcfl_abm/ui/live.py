@@ -28,7 +28,8 @@ _TYPED = {
     "platform.sync_cost": "Sync cost",
     "seed": "Seed",
 }
-_MECHANISM, _MORE = "platform.mechanisms", "more"
+_MECHANISM, _AGGREGATION, _MORE = "platform.mechanisms", "training.aggregation", "more"
+_AGGREGATIONS = ["fedavg", "egalitarian", "equity", "corefed", "rank-core"]
 
 
 @solara.component
@@ -76,7 +77,7 @@ def Controls(session: Session, state: State, source: str, overrides: dict[str, A
 
     def shown(key: str) -> str:
         value = known.get(key, "")
-        value = value[0] if key == _MECHANISM and value else value
+        value = value[0] if key in (_MECHANISM, _AGGREGATION) and value else value
         return typed.get(key, "varies" if isinstance(value, dict | list) else str(value))
 
     def select(label: str, key: str, choices: list[str]) -> None:
@@ -92,6 +93,8 @@ def Controls(session: Session, state: State, source: str, overrides: dict[str, A
     select("Mechanism", _MECHANISM, [*MECHANISMS, *known.get(_MECHANISM, ())])
     solara.Checkbox(label="Switch mid-run", value=mid_run)
     _select("Scenario", name, [source, *builtin_names()], lambda other: restart(other, {}))
+    if known.get(_AGGREGATION):
+        select("Aggregation", _AGGREGATION, _AGGREGATIONS)
     select("Value curve", "value.kind", list(VALUE_KINDS))
     select("Strategy", "owners.strategy", list(built_in(Owners())))
     with solara.Div(classes=["mcfl-pairs"]):

@@ -33,10 +33,11 @@ class Reasons:
 
 def status_line(view: View, coming: str | None = None) -> str:
     state = view.rounds[-1]
+    rule = f" with {escape(view.aggregation)}" if view.aggregation else ""
     ending = f"{coming} applies from the next round" if coming else _ENDINGS[view.status]
     return (
         f'<div class="mcfl-status"><b style="color: {colour(state["mechanism"])}">'
-        f"{escape(state['mechanism'])}</b>, round {state['round']}: {escape(ending)}</div>"
+        f"{escape(state['mechanism'])}</b>{rule}, round {state['round']}: {escape(ending)}</div>"
     )
 
 
@@ -52,6 +53,9 @@ def tiles(view: View, pending: str = _PENDING) -> str:
             shown[label[0].upper() + label[1:]] = show_score(score, found)
     if summary and (summary.get("equilibria") or 0) > 0:
         for key in ("equilibria", "price_of_anarchy"):
+            shown[words(key)] = figure(summary[key])
+    if summary and (summary.get("core_certificate") or 0) > 0:
+        for key in ("worst_loss", "core_certificate"):
             shown[words(key)] = figure(summary[key])
     cells = (
         f'<div><span>{label}</span><b data-tile="{label}">{text}</b></div>'

@@ -1,6 +1,6 @@
 """What the page draws: a still copy of one arm, from a live model or from saved tables."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -20,6 +20,7 @@ class View:
     summary: Row | None = None  # None until the last round has been trained on.
     training: list[Row] = field(default_factory=list)
     bills: dict[int, float] = field(default_factory=dict)  # Training cost by round.
+    aggregation: str | None = None
 
     @property
     def owner_count(self) -> int:
@@ -33,7 +34,13 @@ class View:
     def of_model(cls, model: SplittingModel) -> "View":
         rows, network = play_rows(model), getattr(model, "network", None)
         ties = list(network.G.edges) if network else []
-        return cls(rows["rounds"], rows["owners"], model.status, ties)
+        return cls(
+            rows["rounds"],
+            rows["owners"],
+            model.status,
+            ties,
+            aggregation=next(iter(model.platform.settings.aggregation), None),
+        )
 
     @classmethod
     def of_saved(cls, results: Results, arm: str, last_round: int) -> "View":
@@ -42,10 +49,11 @@ class View:
             return (own[own["round"] <= last_round] if "round" in own else own).to_dict("records")
 
         (summary,) = rows(results.summary)
+        rule = summary["aggregation"] if isinstance(summary["aggregation"], str) else None
+        view = cls(rows(results.rounds), rows(results.owners), None, aggregation=rule)
         if last_round >= summary["rounds"]:
-            status, training = summary["status"], rows(results.training)
-            return cls(rows(results.rounds), rows(results.owners), status, [], summary, training)
+            return replace(
+                view, status=summary["status"], summary=summary, training=rows(results.training)
+            )
         start = {"n_sync": summary["honest_n_sync"], "sync_cost": summary["honest_sync_cost"]}
-        return cls(
-            rows(results.rounds), rows(results.owners), None, [], None if last_round else start
-        )
+        return view if last_round else replace(view, summary=start)

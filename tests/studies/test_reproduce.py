@@ -8,7 +8,7 @@ from mcfl_abm.learning.toys import Toy
 from mcfl_abm.studies import reproduce
 
 SLOPES = {
-    "newsvendor": lambda theta, x, y: np.where(theta * x > y, 0.1, -0.9) * x + 2 * theta,
+    "newsvendor": lambda theta, x, y: np.where(theta * x > y, 0.1, -0.9) * x + 2 * theta / 16,
     "portfolio": lambda theta, x, y: 2 * (theta * x - y) * x,
 }
 
@@ -31,7 +31,7 @@ def test_the_newsvendors_optimum_is_scipys(seed):
 
     def objective(theta):
         excess = theta * toy.x - toy.y
-        return np.maximum(0.1 * excess, -0.9 * excess).mean() + theta**2
+        return np.maximum(0.1 * excess, -0.9 * excess).sum() + theta**2
 
     assert toy.in_sample_optimum() == pytest.approx(minimize_scalar(objective).x, abs=1e-6)
 

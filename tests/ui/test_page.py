@@ -214,3 +214,15 @@ def test_a_busy_port_and_a_bad_scenario_get_messages(cli):
         called = cli("ui", "small", "--port", busy.getsockname()[1])
     assert (called.status, "Choose another with --port" in called.err) == (2, True)
     assert "owners.sizes" in cli("ui", "small", "--port", 0, "--set", "owners.sizes=0").err
+
+
+def test_aggregation_rules_can_be_compared_live(page):
+    summary = mcfl.run("fair-training", {"training.steps": 20}).summary.set_index("arm")
+    with ui("fair-training", "--set", "training.steps=20") as address:
+        page.goto(address)
+        for rule in ("corefed", "egalitarian"):
+            choose(page, "Aggregation", rule)
+            expect(page.locator('[data-tile="Worst loss"]')).to_have_text(
+                figure(summary["worst_loss"][rule])
+            )
+        page.goto("about:blank")
