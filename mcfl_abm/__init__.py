@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "errors",
     "Results": "store.results",
+    "SharingModel": "models.sharing",
     "SplittingModel": "models.splitting",
     "advise": "studies.advice",
     "load": "store.results",
@@ -24,6 +25,7 @@ _HOMES = {
 __all__ = [
     "InputError",
     "Results",
+    "SharingModel",
     "SplittingModel",
     "advise",
     "analysis",
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
     from mcfl_abm.batch.execution import sweep
     from mcfl_abm.errors import InputError
     from mcfl_abm.game.veto import veto_core, veto_epsilon
+    from mcfl_abm.models.sharing import SharingModel
     from mcfl_abm.models.splitting import SplittingModel
     from mcfl_abm.payouts import shares
     from mcfl_abm.store.results import Results, load

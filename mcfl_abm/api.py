@@ -57,7 +57,9 @@ def run_and_save(
         outcome = simulate(setting, progress)
         details = run_details(setting, outcome) | study(setting)
     folder = fresh_folder(name) if out is None else Path(out)
-    tables = {name: to_arrow(name, rows) for name, rows in outcome.rows.items()}
+    tables = {
+        name: to_arrow(name, rows, setting.scenario.game) for name, rows in outcome.rows.items()
+    }
     write_run(folder, tables, new_manifest("run", details), overwrite)
     for warning in outcome.warnings:
         _log.warning("%s", warning)

@@ -13,7 +13,7 @@ from mcfl_abm.data.describe import describe
 from mcfl_abm.game.value import Value
 from mcfl_abm.models.logs import curve_rows, gains_alone, play_rows, result_rows
 from mcfl_abm.models.setting import Setting
-from mcfl_abm.models.splitting import SplittingModel
+from mcfl_abm.models.sharing import model_of
 from mcfl_abm.scenario.parse import to_dict
 from mcfl_abm.store.tables import SCHEMAS, Row, Rows
 
@@ -68,11 +68,11 @@ def simulate(setting: Setting, progress: Progress = silent) -> Outcome:
     for number, (variant, mechanism) in enumerate(arms):
         arm = variant.arm_name(mechanism)
         progress(f"{arm}: owners respond", 1 + 2 * number, parts)
-        model = SplittingModel(variant, mechanism)
-        gains = gains_alone(model)
+        model = model_of(variant, mechanism)
+        gains = gains_alone(model) if setting.scenario.game == "splitting" else []
         model.play()
         progress(f"{arm}: training", 2 + 2 * number, parts)
-        for gain, owner in zip(gains, model.owners, strict=True):
+        for gain, owner in zip(gains, model.owners, strict=False):
             gain["final_utility"] = owner.standing.utility
         for name, rows in {"gains": gains, **play_rows(model), **result_rows(model)}.items():
             outcome.rows[name] += [model.labels | row for row in rows]

@@ -19,6 +19,7 @@ class Standing:
     payout_error: float
     cost: float
     fees: float
+    accuracy: float
     utility: float
     regret: float
     certificate: Certificate
@@ -39,7 +40,7 @@ class Owner(CellAgent):
         super().__init__(model)
         self.index, self.name, self.size = index, name, size
         self.strategy, self.rows = strategy, rows
-        self.action: Action = (size,)
+        self.action: Action = model.opening(size)
         self.planned: Action = self.action
         self.faced: Situation | None = None  # When it last chose.
         self._honest_utility: float | None = None
@@ -57,10 +58,12 @@ class Owner(CellAgent):
     def advance(self) -> None:
         self.action = self.planned
 
-    def receive(self, payout: float, error: float, cost: float, fees: float) -> None:
-        best, utility = self.situation.best(), payout - cost
+    def receive(
+        self, payout: float, error: float, cost: float, fees: float, accuracy: float
+    ) -> None:
+        best, utility = self.situation.best(), accuracy + payout - cost
         self.standing = Standing(
-            self.action, payout, error, cost, fees, utility, best.regret, best.certificate
+            self.action, payout, error, cost, fees, accuracy, utility, best.regret, best.certificate
         )
         if self._honest_utility is None:
             self._honest_utility = utility

@@ -46,7 +46,10 @@ class Platform(mesa.Agent):
 
     def pay(self, owners: Sequence[Owner]) -> None:
         self.settlement = paid = self.game.settle(self.model.profile)
-        amounts = np.column_stack([paid.payouts, paid.errors, paid.costs, paid.fees]).tolist()
+        accuracy = np.zeros(len(owners)) if paid.accuracy is None else paid.accuracy
+        amounts = np.column_stack(
+            [paid.payouts, paid.errors, paid.costs, paid.fees, accuracy]
+        ).tolist()
         for owner, own in zip(owners, amounts, strict=True):
             owner.receive(*own)
 

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
+from mcfl_abm.game.sharing import spread
 from mcfl_abm.game.situation import Situation
 from mcfl_abm.game.splits import Splits, can_enumerate, even, every_action
 from mcfl_abm.game.types import Action
@@ -66,7 +67,26 @@ def menu(size: int, limit: int) -> Splits:
     return Splits.joined([Splits.of([()]), even(*pairs.T)])
 
 
-def built_in(owners: Owners) -> dict[str, Strategy]:
+def gradient(situation: Situation, rng: Generator, step_size: float) -> Action:
+    """Move the amount shared along the slope of utility, within range."""
+    amount, count, nudge = (
+        sum(situation.current),
+        max(len(situation.current), 1),
+        1e-6 * situation.size,
+    )
+    low, high = max(amount - nudge, nudge / 2), min(amount + nudge, situation.size)
+    below, above = (situation.options.utility(spread(x, count)) for x in (low, high))
+    moved = amount + step_size * (above - below) / (high - low)
+    return spread(min(max(moved, 0.0), situation.size), count)
+
+
+def built_in(owners: Owners, game: str = "splitting") -> dict[str, Strategy]:
+    if game == "sharing":
+        return {
+            "best": best,
+            "honest": honest,
+            "gradient": partial(gradient, step_size=owners.step_size),
+        }
     return {
         "best": best,
         "honest": honest,
@@ -76,5 +96,5 @@ def built_in(owners: Owners) -> dict[str, Strategy]:
     }
 
 
-CONTENT_WITHOUT_REGRET = (best, honest, local)
+CONTENT_WITHOUT_REGRET = ("best", "honest", "local", "gradient")
 """These never leave an equilibrium, so play may stop on reaching one."""

@@ -10,6 +10,14 @@ from mcfl_abm.errors import counted
 from mcfl_abm.store.results import Results
 
 MISSING = "-"
+_SHARING_MEASURES = (
+    "net_welfare",
+    "optimal_welfare",
+    "free_riders",
+    "reciprocity",
+    "data_gain",
+    "accuracy_gain",
+)
 
 
 def figure(number: float | None) -> str:
@@ -52,7 +60,7 @@ SCORE_LABELS = {"accuracy": "accuracy", "decision_score": "decision score", "r2"
 def comparison(results: Results) -> pd.DataFrame:
     """The summary as text, with one row per figure and one column per arm."""
     summary = results.summary.set_index("arm")
-    held = results.gains.groupby("arm")["size"].sum()
+    held = final_owners(results).groupby("arm")["size"].sum()
     honest = summary["honest_n_sync"].iloc[0]
     lines = {
         "Play ended in": summary["status"],
@@ -76,6 +84,11 @@ def comparison(results: Results) -> pd.DataFrame:
         lines["Net welfare"] = summary["net_welfare"].map(figure)
     if summary["aggregation"].notna().any():
         for column in ("worst_loss", "loss_ratio", "core_certificate", "blocking_owners"):
+            lines[words(column)] = summary[column].map(figure)
+    if results.is_sharing:
+        del lines["Value paid out"], lines["System efficiency"], lines["Social welfare"]
+        lines["Payments add up to"] = summary["paid"].round(9).map(figure)
+        for column in _SHARING_MEASURES:
             lines[words(column)] = summary[column].map(figure)
     if summary["equilibria"].notna().any():
         for column in ("equilibria", "cycles", "price_of_anarchy", "price_of_stability"):
@@ -157,6 +170,7 @@ def findings(results: Results) -> list[tuple[str, str]]:
             *_bill(arm, score),
             *_left_unpaid(arm),
         ]
+        sentences = _sharing(arm, final) if results.is_sharing else sentences
         fairness = _core(arm, results.fairness[results.fairness["arm"] == arm["arm"]])
         is_only_difference = (
             arm["arm"] == arm["aggregation"] and not (final["identities"] > 1).any()
@@ -168,7 +182,7 @@ def findings(results: Results) -> list[tuple[str, str]]:
 
 def standalone_remark(results: Results) -> str | None:
     """Under a concave value an owner's data is worth more alone than any share of the whole."""
-    if results.summary["aggregation"].nunique() > 1:
+    if results.is_sharing or results.summary["aggregation"].nunique() > 1:
         return None
     start = results.owners[results.owners["round"] == 0]
     largest = start[start["owner"] == start["owner"].iloc[int(start["size"].argmax())]]
@@ -200,6 +214,22 @@ def _temptation(gains: pd.DataFrame, final: pd.DataFrame) -> list[str]:
         f"{when}, it has {figure(top['final_utility'])} "
         + (f"({'+' * bool(kept > 0)}{figure(kept)})." if is_changed else "(no gain)."),
     ]
+
+
+def _sharing(arm: dict[Any, Any], final: pd.DataFrame) -> list[str]:
+    if arm["equilibria"] == 0:
+        return [f"There is no equilibrium: all {2 ** len(final):,} profiles were tried."]
+    where = "At the equilibrium reached" if arm["status"] == "equilibrium" else "In the last round"
+    sentences = [
+        f"{where}, owners share {figure(arm['samples'])} samples and {figure(arm['free_riders'])} "
+        f"of {len(final)} ride free. Net welfare is {figure(arm['net_welfare'])} against an "
+        f"optimum of {figure(arm['optimal_welfare'])}."
+    ]
+    if splitters := int((final["identities"] > 1).sum()):
+        sentences.append(f"{splitters} of them split.")
+    if arm["unmet_thresholds"] > 0:
+        sentences.append(f"The threshold is missed by {figure(arm['unmet_thresholds'])}.")
+    return sentences
 
 
 def _core(arm: dict[Any, Any], owners: pd.DataFrame) -> list[str]:

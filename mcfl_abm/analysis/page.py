@@ -80,12 +80,24 @@ def _of_run(results: Results) -> Content:
         ("Payout by size", partial(plots.plot_payout_by_size, results)),
         ("Utility by round", partial(plots.plot_trajectories, results, "utility", busiest)),
     ]
+    if results.is_sharing:
+        content.plots[:3] = [
+            (
+                f"Samples shared under {arm}",
+                partial(plots.plot_trajectories, results, "provided", arm),
+            )
+            for arm in results.summary["arm"]
+        ]
     if not results.training.empty:
         content.plots.append(("Training loss", partial(plots.plot_training, results)))
     gains = statistics.splitting_gain(results)[["arm", "owner", "gain_alone", "gain_at_rest"]]
     final = statistics.final_owners(results)
     shown = ["arm", "owner", "size", "provided", "identities", "payout", "utility"]
-    owners = final[[*shown, "standalone_value", "certificate"]].merge(gains)
+    owners = (
+        final[[*shown, "standalone_value", "certificate"]]
+        .merge(gains, how="left")
+        .dropna(axis=1, how="all")
+    )
     content.tables = [
         ("The mechanisms compared", findings.comparison(results).reset_index(names="")),
         (
@@ -115,7 +127,7 @@ def _of_sweep(results: Results) -> Content:
     content.remarks = findings.sweep_findings(results)
     bands = ", with 95% intervals over seeds" * (summary["seed"].nunique() > 1)
     for key in results.swept:
-        for metric in ("identities", "net_welfare"):
+        for metric in ("samples" if results.is_sharing else "identities", "net_welfare"):
             caption = f"{findings.words(metric)} against {key}{bands}"
             content.plots.append((caption, partial(plots.plot_sweep, results, key, metric)))
     if len(results.swept) >= 2:
@@ -125,7 +137,10 @@ def _of_sweep(results: Results) -> Content:
                 partial(plots.plot_phase, results, results.swept[0], results.swept[1]),
             )
         )
-    content.plots.append(("Efficiency, mean of all runs", partial(plots.plot_efficiency, results)))
+    if not results.is_sharing:
+        content.plots.append(
+            ("Efficiency, mean of all runs", partial(plots.plot_efficiency, results))
+        )
     metrics = [
         "identities",
         "samples",

@@ -116,6 +116,8 @@ def _checked_grid(grid: dict[str, Any], seeds: tuple[int, ...] | range) -> dict[
     for key, values in grid.items():
         if key == "seed":
             raise SettingError("grid has seed. List the seeds in `seeds`, above [grid].")
+        if key == "game":
+            raise SettingError("grid has game, but a sweep plays one game. Make a sweep for each.")
         if not isinstance(values, list) or not values:
             raise SettingError(
                 f"grid gives {key} the value {shown(values)}, but it must be a list of one or "

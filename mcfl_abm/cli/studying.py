@@ -10,7 +10,8 @@ from mcfl_abm.cli import options
 
 @click.command()
 @click.argument(
-    "name", type=click.Choice(["efficiency", "newsvendor", "portfolio", "isic", "corefed"])
+    "name",
+    type=click.Choice(["efficiency", "newsvendor", "portfolio", "isic", "corefed", "sharing"]),
 )
 @click.option("--out", metavar="DIR", help="[default: runs/reproduce-NAME]")
 @click.option("--seeds", type=click.IntRange(1, 100_000), metavar="N")

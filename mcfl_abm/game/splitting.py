@@ -31,6 +31,7 @@ class Settlement:
     costs: Floats  # Fees included.
     fees: Floats
     errors: Floats  # Standard errors of sampled payouts; 0 where they are exact.
+    accuracy: Floats | None = None  # What each owner enjoys in the sharing game.
 
     @classmethod
     def of(
@@ -58,7 +59,8 @@ class Settlement:
 
 
 class Game(Protocol):
-    terms: tuple[Terms, ...]
+    @property
+    def terms(self) -> tuple[Terms, ...]: ...
 
     def settle(self, profile: Profile) -> Settlement: ...
 

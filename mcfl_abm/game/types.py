@@ -16,3 +16,5 @@ Profile = tuple[Action, ...]
 
 Certificate = Literal["exact", "theorem", "searched"]
 Status = Literal["equilibrium", "stalled", "cycle", "max_rounds"]
+
+SHARING_RULES = ("none", "threshold", "shaping", "cost-sharing", "mshap")

@@ -6,6 +6,7 @@ import numpy as np
 
 from mcfl_abm.agents.platform import Trained
 from mcfl_abm.models.setting import Setting
+from mcfl_abm.models.sharing import SharingModel
 from mcfl_abm.models.splitting import OWNER_REPORTERS, SplittingModel
 
 Row = dict[str, Any]
@@ -131,7 +132,9 @@ def _summary_row(model: SplittingModel, trained: Trained) -> Row:
         messages, size = platform.traffic(settled.identities)
         row["messages"] = messages * trained.n_sync
         row["bytes"] = size * trained.n_sync if platform.trainer else None
-    if model.setting.scenario.all_equilibria:
+    if isinstance(model, SharingModel):
+        row |= model.measures(row.get("sync_cost", 0.0))
+    elif model.setting.scenario.all_equilibria:
         found = model.equilibria()
         row |= {"equilibria": len(found.profiles), "cycles": len(found.cycles)}
         row |= {key: getattr(found, key) for key in ("price_of_anarchy", "price_of_stability")}

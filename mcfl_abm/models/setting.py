@@ -1,5 +1,6 @@
 """A scenario made concrete: its owners, their data and the value function. Arms share one."""
 
+from copy import copy
 from dataclasses import replace as changed
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -22,11 +23,12 @@ from mcfl_abm.game.value import Value, tabulate
 from mcfl_abm.game.weighted import Weighted
 from mcfl_abm.models.custom import CustomMechanism, CustomStrategy, custom_value
 from mcfl_abm.models.networks import owner_network
+from mcfl_abm.models.terms_of_sharing import sharing_game
 from mcfl_abm.models.workshop import Workshop
 from mcfl_abm.plugins import is_plugin, short_name
 from mcfl_abm.scenario import population
 from mcfl_abm.scenario.keys import require_choice
-from mcfl_abm.scenario.parse import mechanisms_of, plugins_of
+from mcfl_abm.scenario.parse import mechanisms_of, plugins_of, rules_of
 from mcfl_abm.scenario.schema import Custom, Measured, Retrained, Scenario
 from mcfl_abm.scenario.streams import Stream
 
@@ -115,10 +117,25 @@ class Setting:
             return RowValue(
                 worth, total, kind.orders, partial(Stream.ORDERS.rng, self.scenario.seed)
             )
-        if isinstance(kind, Measured):
-            assert self.curve is not None
-            kind = self.priced(self.curve.fit)
-        return tabulate(kind, total)
+        return tabulate(self._closed_form, total)
+
+    @property
+    def _closed_form(self) -> Curve:
+        kind = self.priced(self.curve.fit) if self.curve else self.scenario.value
+        assert isinstance(kind, Curve)
+        return kind
+
+    def unchanging(self) -> "Setting":
+        """The same owners responding best, in turn, under rules that do not change."""
+        scenario, rational = self.scenario, copy(self)
+        rational.scenario = replace(
+            scenario,
+            all_equilibria=False,
+            owners=replace(scenario.owners, order="sequential", inertia=0.0),
+            platform=replace(scenario.platform, changes=()),
+        )
+        rational.strategy_names = ["best"] * len(self.sizes)
+        return rational
 
     def priced(self, gain: Saturating) -> Saturating:
         assert isinstance(self.scenario.value, Measured)
@@ -129,6 +146,8 @@ class Setting:
         terms = [
             own if own.identity_fee == fee else changed(own, identity_fee=fee) for own in self.terms
         ]
+        if self.scenario.game == "sharing":
+            return sharing_game(self.scenario, mechanism, self._closed_form.at, terms)
         charge = self.scenario.platform.net_value_cost
         if isinstance(self.value, RowValue):
             return RowGame(mechanism, self.value, terms, self.slices, charge)
@@ -145,7 +164,7 @@ class Setting:
 
     def strategies(self) -> list[Strategy]:
         """One for each owner. A user's class gets an instance per owner, free to keep state."""
-        known, plugins = built_in(self.scenario.owners), self.workshop.plugins
+        known, plugins = built_in(self.scenario.owners, self.scenario.game), self.workshop.plugins
         return [
             known.get(name) or CustomStrategy(name, plugins.function(name))
             for name in self.strategy_names
@@ -161,8 +180,8 @@ class Setting:
         return np.split(given, np.cumsum(action))[:-1] if action else []
 
     def check_mechanism(self, name: str) -> None:
-        if not is_plugin(name):
-            require_choice("mechanism", name, MECHANISMS)
+        if self.scenario.game == "sharing" or not is_plugin(name):
+            require_choice("mechanism", name, rules_of(self.scenario.game))
         if not isinstance(self.scenario.value, Retrained):
             return
         if name not in ROW_MECHANISMS:
@@ -201,15 +220,17 @@ class Setting:
         return found
 
     def _check_choices(self) -> None:
-        owners = self.scenario.owners
+        owners, is_sharing = self.scenario.owners, self.scenario.game == "sharing"
         for name in set(self.strategy_names):
-            if not is_plugin(name):
-                require_choice("owners.strategy", name, built_in(owners))
+            if is_sharing or not is_plugin(name):
+                require_choice("owners.strategy", name, built_in(owners, self.scenario.game))
         for name in mechanisms_of(self.scenario):
             self.check_mechanism(name)
+            if is_sharing:  # Its premises do not depend on the curve, which may need training.
+                sharing_game(self.scenario, name, np.sqrt, self.terms)
         if isinstance(owners.network, tuple):
             owner_network(owners, self.names, self.scenario.seed)
-        if self.scenario.all_equilibria:
+        if self.scenario.all_equilibria and not is_sharing:
             check_enumerable(tuple((own.size, own.limit) for own in self.terms))
 
 

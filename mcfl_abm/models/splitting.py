@@ -13,8 +13,9 @@ from msgspec.structs import replace
 from mcfl_abm.agents.owner import Owner
 from mcfl_abm.agents.platform import Platform, Trained
 from mcfl_abm.agents.strategies import CONTENT_WITHOUT_REGRET
+from mcfl_abm.errors import InputError
 from mcfl_abm.game.response_graph import Equilibria, all_equilibria
-from mcfl_abm.game.types import Ints, Profile, Status
+from mcfl_abm.game.types import Action, Ints, Profile, Status
 from mcfl_abm.game.value import Value
 from mcfl_abm.game.welfare import Optimum, optimum
 from mcfl_abm.models.custom import CustomStrategy
@@ -55,6 +56,7 @@ OWNER_REPORTERS: dict[str, Callable[[Any], Any]] = {
     "payout_error": lambda owner: owner.standing.payout_error,
     "cost": lambda owner: owner.standing.cost,
     "fees": lambda owner: owner.standing.fees,
+    "accuracy": lambda owner: owner.standing.accuracy,
     "utility": lambda owner: owner.standing.utility,
     "standalone_value": lambda owner: owner.model.platform.game.standalone(owner.index),
     "regret": lambda owner: owner.standing.regret,
@@ -70,6 +72,8 @@ class SplittingModel(mesa.Model):
     In a `mesa.batch_run` grid, vary `run_seed`: Mesa 3.5 discards `seed` and `rng` there.
     """
 
+    game_name = "splitting"
+
     def __init__(
         self,
         scenario: ScenarioSource | Setting | None = None,
@@ -78,7 +82,11 @@ class SplittingModel(mesa.Model):
         rng: int | None = None,
         **kwargs: Any,  # SolaraViz accepts only this name.
     ) -> None:
-        self.setting = setting = _setting(scenario, run_seed if rng is None else rng, kwargs)
+        self.setting = setting = _setting(
+            scenario, self.game_name, run_seed if rng is None else rng, kwargs
+        )
+        if (game := setting.scenario.game) != self.game_name:
+            raise InputError(f"This scenario is a {game} game. Use {game.capitalize()}Model.")
         super().__init__(rng=setting.scenario.seed)
         mechanism = mechanism or setting.scenario.platform.mechanisms[0]
 
@@ -98,7 +106,7 @@ class SplittingModel(mesa.Model):
         )
         self.round = 0
         self.status: Status | None = None
-        self.honest_profile = self.profile
+        self.honest_profile: Profile = tuple((size,) for size in setting.sizes)
         self._seen: set[Profile] = set()  # Since the last random draw or change of rules.
         self._changes = list(setting.scenario.platform.changes)
         self._first_mechanism, self._has_network = mechanism, False
@@ -120,6 +128,10 @@ class SplittingModel(mesa.Model):
         """The arm is named after the first mechanism, whichever is in force by now."""
         arm = self.setting.arm_name(self._first_mechanism)
         return {"arm": arm, "mechanism": short_name(self.platform.mechanism)}
+
+    def opening(self, size: int) -> Action:
+        """What an owner of this size does before the first round."""
+        return (size,)
 
     def as_scenario(self) -> Scenario:
         """The scenario that repeats this play, with any changes of rule made along the way."""
@@ -257,7 +269,7 @@ class SplittingModel(mesa.Model):
         if any(change.round > self.round for change in self._changes):
             return None
         is_last = self.round >= self.setting.scenario.max_rounds
-        is_content = all(owner.strategy in CONTENT_WITHOUT_REGRET for owner in self.owners)
+        is_content = set(self.setting.strategy_names).issubset(CONTENT_WITHOUT_REGRET)
         if self.max_regret == 0 and (is_content or self._is_settled or is_last):
             return "equilibrium"
         if self._is_settled:
@@ -273,7 +285,7 @@ def _has_memory(owner: Owner) -> bool:
 
 
 def _setting(
-    scenario: ScenarioSource | Setting | None, seed: object, keywords: dict[str, Any]
+    scenario: ScenarioSource | Setting | None, game: str, seed: object, keywords: dict[str, Any]
 ) -> Setting:
     if isinstance(scenario, Setting):
         return scenario
@@ -282,4 +294,4 @@ def _setting(
         seed = int(seed)
     overrides = from_keywords({**keywords, "seed": seed})
     overrides = {key: value for key, value in overrides.items() if value is not None}
-    return Setting(load_scenario({} if scenario is None else scenario, overrides))
+    return Setting(load_scenario({"game": game} if scenario is None else scenario, overrides))

@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any, get_args
 
 import msgspec
 from msgspec.structs import replace
 
 from mcfl_abm.errors import SettingError, shown
+from mcfl_abm.game.curves import Guarantee
 from mcfl_abm.game.mechanisms import MECHANISMS
+from mcfl_abm.game.types import SHARING_RULES
 from mcfl_abm.plugins import is_plugin, short_name
 from mcfl_abm.scenario.keys import as_table, key_types, read_section, require_choice
 from mcfl_abm.scenario.schema import (
@@ -38,11 +41,25 @@ VALUE_KINDS: dict[str, type[ValueKind]] = {
 TOP_KEYS = [key for key in key_types(Scenario) if key not in (*SECTIONS, "value")]
 SECTION_KEYS = [f"{name}.{key}" for name, cls in SECTIONS.items() for key in key_types(cls)]
 
+_KEYS_OF_ONE_GAME = {
+    "splitting": ["platform.net_value_cost", "platform.weight_exponent"],
+    "sharing": [
+        *(f"owners.{key}" for key in ("cost_exponent", "accuracy_scale", "usefulness")),
+        *(f"owners.{key}" for key in ("threshold", "all_or_nothing", "step_size")),
+        *(f"platform.{key}" for key in ("beta", "shaping_margin", "accounting", "welfare_power")),
+    ],
+}
 _DEFAULT_SIZES = (3, 5, 2)
+_SHARING: dict[str, dict[str, Any]] = {  # Where that game's defaults differ.
+    "owners": {"max_identities": 1},
+    "platform": {"mechanisms": ["none", "cost-sharing", "mshap"]},
+}
 
 
 def parse_scenario(raw: Mapping[str, Any]) -> Scenario:
     check_format(raw.get("format", FORMAT), FORMAT)
+    if raw.get("game") == "sharing":
+        raw = {**raw, **{k: own | dict(as_table(k, raw.get(k, {}))) for k, own in _SHARING.items()}}
     known = [*TOP_KEYS, *SECTION_KEYS]
     read: dict[str, Any] = {
         name: read_section(section, name, _listed(name, raw[name]), known)
@@ -52,6 +69,7 @@ def parse_scenario(raw: Mapping[str, Any]) -> Scenario:
     if "value" in raw:
         read["value"] = parse_value(raw["value"])
     scenario = read_section(Scenario, "", raw, known, **read)
+    _check_game(scenario)
     _check_together(scenario)
     if scenario.data is None and scenario.owners.sizes is None:
         return replace(scenario, owners=replace(scenario.owners, sizes=_DEFAULT_SIZES))
@@ -95,6 +113,10 @@ def to_dict(scenario: Scenario) -> dict[str, Any]:
     return raw
 
 
+def rules_of(game: str) -> list[str]:
+    return list(SHARING_RULES if game == "sharing" else MECHANISMS)
+
+
 def mechanisms_of(scenario: Scenario) -> list[str]:
     """Every mechanism that is announced at some time."""
     later = (change.mechanism for change in scenario.platform.changes)
@@ -121,11 +143,28 @@ def _listed(name: str, given: object) -> dict[str, Any]:
     }
 
 
+def _check_game(scenario: Scenario) -> None:
+    """A key of the other game would be ignored, which its user cannot have meant."""
+    other = "splitting" if scenario.game == "sharing" else "sharing"
+    for key in _KEYS_OF_ONE_GAME[other]:
+        read = attrgetter(key)
+        if read(scenario) != read(Scenario()):
+            raise SettingError(
+                f"{key} is {shown(read(scenario))}, but only the {other} game has that key. "
+                f'Leave it out, or set game = "{other}".'
+            )
+
+
 def _check_together(scenario: Scenario) -> None:
     owners, training = scenario.owners, scenario.training
     for name in mechanisms_of(scenario):
-        if not is_plugin(name):
-            require_choice("platform.mechanisms", name, MECHANISMS)
+        if scenario.game == "sharing" or not is_plugin(name):
+            require_choice("platform.mechanisms", name, rules_of(scenario.game))
+    if scenario.game == "sharing" and isinstance(scenario.value, Guarantee | Retrained | Custom):
+        raise SettingError(
+            "value.kind must give an accuracy for any real amount in the sharing game. "
+            "Use power, log, saturating, table or measured."
+        )
     if not is_plugin(training.model):
         require_choice("training.model", training.model, MODELS)
     arms = [short_name(name) for name in scenario.platform.mechanisms]

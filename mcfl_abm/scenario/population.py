@@ -15,7 +15,16 @@ T = TypeVar("T")
 HOSPITALS = (12413, 3954, 3363, 2259, 819, 439)
 """The image counts of Fed-ISIC2019's six centres."""
 
-_DRAWN_KEYS = ("sizes", "data_cost", "identity_cost", "strategy", "label_noise", "feature_noise")
+_DRAWN_KEYS = (
+    "sizes",
+    "data_cost",
+    "identity_cost",
+    "strategy",
+    "label_noise",
+    "feature_noise",
+    "accuracy_scale",
+    "threshold",
+)
 
 
 def sizes_of(owners: Owners, seed: int) -> tuple[int, ...] | None:

@@ -117,6 +117,19 @@ class Owners(Struct, frozen=True):
     degree: Annotated[int, Meta(ge=2, multiple_of=2, title="an even number, 2 or more")] = 4
     rewiring: Chance = 0.1
 
+    # The sharing game's.
+    cost_exponent: Annotated[float, Meta(ge=1, le=10, title="a number from 1 to 10")] = 1.0
+    accuracy_scale: PerOwner = 1.0
+    usefulness: (
+        Annotated[
+            tuple[tuple[NonNegative, ...], ...], Meta(title="a list of rows of numbers, 0 or more")
+        ]
+        | None
+    ) = None
+    threshold: PerOwner = 0.5
+    all_or_nothing: bool = False
+    step_size: Positive = 1000.0
+
 
 class Change(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     round: Count
@@ -138,6 +151,14 @@ class Platform(Struct, frozen=True):
         tuple[Change, ...],
         Meta(title='a list such as [{round = 3, mechanism = "marginal", identity_fee = 0.5}]'),
     ] = ()
+
+    # The sharing game's.
+    beta: Annotated[
+        Chance | Literal["even", "star"], Meta(title='"even", "star" or a number from 0 to 1')
+    ] = "even"
+    shaping_margin: Positive = 1e-5
+    accounting: Literal["identities", "owners"] = "identities"
+    welfare_power: Annotated[float, Meta(ge=-100, le=1, title="a number from -100 to 1")] = 1.0
 
 
 class Measured(Struct, frozen=True, tag_field="kind", tag="measured"):
@@ -210,7 +231,7 @@ ValueKind = Power | Log | Guarantee | Table | Saturating | Measured | Retrained
 
 class Scenario(Struct, frozen=True):
     format: Literal[1] = 1
-    game: Literal["splitting"] = "splitting"
+    game: Literal["splitting", "sharing"] = "splitting"
     seed: Seed = 0
     max_rounds: Count = 50
     all_equilibria: bool = False

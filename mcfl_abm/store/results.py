@@ -42,6 +42,10 @@ class Results:
         return bool(self.manifest["kind"] == "sweep")
 
     @property
+    def is_sharing(self) -> bool:
+        return bool(self.manifest["scenario"]["game"] == "sharing")
+
+    @property
     def swept(self) -> list[str]:
         """The keys of a sweep's grid, each of which is a column."""
         return list(self.manifest.get("grid", ()))

@@ -16,7 +16,7 @@ from mcfl_abm.scenario.overrides import flattened
 from mcfl_abm.store.folder import durable, writing_to
 from mcfl_abm.store.journal import JOURNAL, Journal
 from mcfl_abm.store.manifest import MANIFEST, manifest_text, read_manifest
-from mcfl_abm.store.tables import SCHEMAS, label
+from mcfl_abm.store.tables import label, schemas_of
 
 _LOCK = ".lock"
 _RUNS_PER_GROUP = 500
@@ -89,7 +89,8 @@ def write_tables(
     """Compact the journal, a few hundred runs at a time so that memory stays flat."""
     front = [pa.field("run_id", pa.string()), pa.field("seed", pa.int64())]
     front += [pa.field(key, _column_type(values)) for key, values in manifest["grid"].items()]
-    schemas = {name: pa.schema([*front, *own]) for name, own in (SCHEMAS | {"runs": _RUNS}).items()}
+    tables = schemas_of(manifest["scenario"]["game"]) | {"runs": _RUNS}
+    schemas = {name: pa.schema([*front, *own]) for name, own in tables.items()}
     counts: Counter[str] = Counter(done=0, failed=0, missing=0)
     keys = iter(keys)
     with writing_to(folder):

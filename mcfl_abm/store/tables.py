@@ -30,7 +30,8 @@ SCHEMAS: dict[str, pa.Schema] = {
             "sync_cost traffic_cost system_efficiency social_welfare net_welfare optimal_welfare",
         ),
         (_REAL, "max_regret price_of_anarchy price_of_stability"),
-        (_WHOLE, "equilibria cycles blocking_owners"),
+        (_WHOLE, "equilibria cycles blocking_owners free_riders unmet_thresholds"),
+        (_REAL, "p_mean_welfare optimal_p_mean reciprocity data_gain accuracy_gain"),
         (_TEXT, "aggregation core_search"),
         (_REAL, "core_certificate blocking_margin pareto_gain utility_bound worst_loss loss_ratio"),
         (_REAL, "train_loss test_loss test_accuracy test_r2 messages bytes honest_n_sync"),
@@ -47,7 +48,7 @@ SCHEMAS: dict[str, pa.Schema] = {
         (_TEXT, "owner strategy"),
         (_WHOLE, "size provided identities"),
         (pa.list_(_WHOLE), "split"),
-        (_REAL, "payout payout_error cost fees utility standalone_value regret"),
+        (_REAL, "payout payout_error cost fees accuracy utility standalone_value regret"),
         (_TEXT, "certificate"),
     ),
     "training": _schema(
@@ -76,8 +77,19 @@ SCHEMAS: dict[str, pa.Schema] = {
 }
 
 
-def to_arrow(name: str, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
-    return pa.Table.from_pylist(rows, SCHEMAS[name])
+def schemas_of(game: str) -> dict[str, pa.Schema]:
+    """Amounts are real numbers in the sharing game."""
+    real = (
+        {"samples": _REAL, "provided": _REAL, "split": pa.list_(_REAL)} if game == "sharing" else {}
+    )
+    return {
+        name: pa.schema([(field.name, real.get(field.name, field.type)) for field in schema])
+        for name, schema in SCHEMAS.items()
+    }
+
+
+def to_arrow(name: str, rows: Sequence[Mapping[str, Any]], game: str) -> pa.Table:
+    return pa.Table.from_pylist(rows, schemas_of(game)[name])
 
 
 def label(value: Any) -> str:

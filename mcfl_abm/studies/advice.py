@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from mcfl_abm.api import run_and_save
+from mcfl_abm.errors import InputError
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.value import Value, tabulate
 from mcfl_abm.game.welfare import optimum
@@ -43,7 +44,9 @@ def advise(
     """
 
     def advice(setting: Setting) -> dict[str, Any]:
-        return {"advice": _advice(_rational(setting), progress)}
+        if setting.scenario.game == "sharing":
+            raise InputError("The advice is about splitting. For a sharing game, use `mcfl run`.")
+        return {"advice": _advice(setting.unchanging(), progress)}
 
     return run_and_save(scenario, overrides, out, data, overwrite, progress, advice)
 
@@ -64,18 +67,6 @@ def _advice(setting: Setting, progress: Progress) -> dict[str, Any]:
         "crossover": _crossover(setting) if is_by_size else None,
         "members": _members(setting) if is_by_size else None,
     }
-
-
-def _rational(setting: Setting) -> Setting:
-    scenario, rational = setting.scenario, copy(setting)
-    rational.scenario = replace(
-        scenario,
-        all_equilibria=False,
-        owners=replace(scenario.owners, order="sequential", inertia=0.0),
-        platform=replace(scenario.platform, changes=()),
-    )
-    rational.strategy_names = ["best"] * len(setting.sizes)
-    return rational
 
 
 def _played(

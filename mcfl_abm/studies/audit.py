@@ -23,6 +23,7 @@ from mcfl_abm.store.folder import durable, writing_to
 from mcfl_abm.store.tables import Row
 from mcfl_abm.studies.claims import CLAIMS, PROPERTIES
 from mcfl_abm.studies.fair import FAIR_CLAIMS
+from mcfl_abm.studies.payments import SHARING_CLAIMS
 from mcfl_abm.studies.trials import Premises, Shape, Verdict, judge
 
 SHAPES: tuple[Shape, ...] = ("concave", "linear", "convex")
@@ -44,7 +45,7 @@ class Audit:
             verdict = judge(claim.holds, draw, claim.name, self.trials, self.seed)
             about = {"claim": claim.name, "mechanism": claim.mechanism, "says": claim.says}
             rows.append(about | self._figures(verdict, *about.values()))
-        for name, rule, says, draw_case, check in FAIR_CLAIMS:
+        for name, rule, says, draw_case, check in (*FAIR_CLAIMS, *SHARING_CLAIMS):
             rng = np.random.default_rng(self.seed)
             failed = [c for c in (draw_case(rng) for _ in range(self.trials)) if not check(c)]
             smallest = min(map(json.dumps, failed), key=len, default=None)

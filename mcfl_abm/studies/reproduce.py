@@ -18,6 +18,7 @@ from mcfl_abm.game.syncs import every
 from mcfl_abm.scenario.population import HOSPITALS, largest_remainders
 from mcfl_abm.store.folder import durable, writing_to
 from mcfl_abm.studies.fair import reproduce_corefed
+from mcfl_abm.studies.payments import reproduce_sharing
 from mcfl_abm.studies.request import Reproduction, Request
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
@@ -39,7 +40,8 @@ _TOY_TOLERANCES = {"newsvendor": 1e-1, "portfolio": 1e-3}  # Of Figures 5(c) and
 
 def reproduce(request: Request) -> Reproduction:
     """Run one experiment, and save table.csv and figure.png in the request's folder."""
-    if request.name not in ("isic", "corefed") and (request.data or request.overrides):
+    is_fixed = request.overrides and request.name != "sharing"
+    if request.name not in ("isic", "corefed") and (request.data or is_fixed):
         raise InputError(f"{request.name} takes no --data or --set: its design is the paper's.")
     with writing_to(request.out):
         request.out.mkdir(parents=True, exist_ok=True)
@@ -202,4 +204,5 @@ EXPERIMENTS = {
     "portfolio": _toy,
     "isic": _isic,
     "corefed": reproduce_corefed,
+    "sharing": reproduce_sharing,
 }

@@ -8,11 +8,10 @@ import solara
 
 from mcfl_abm.agents.strategies import built_in
 from mcfl_abm.errors import InputError
-from mcfl_abm.game.mechanisms import MECHANISMS
 from mcfl_abm.plugins import short_name
 from mcfl_abm.scenario.files import builtin_names, load_scenario
 from mcfl_abm.scenario.overrides import assignment_value, flattened, parse_assignment
-from mcfl_abm.scenario.parse import VALUE_KINDS, plugins_of, to_dict
+from mcfl_abm.scenario.parse import VALUE_KINDS, plugins_of, rules_of, to_dict
 from mcfl_abm.scenario.schema import Owners
 from mcfl_abm.ui import panels
 from mcfl_abm.ui.components import download, html, table_downloads
@@ -75,6 +74,8 @@ def Controls(session: Session, state: State, source: str, overrides: dict[str, A
     known = flattened(to_dict(state.scenario), depth=1) if state.scenario else {}
     known |= {"owners.count": state.view.owner_count} if state.view else {}
 
+    game = known.get("game", "splitting")
+
     def shown(key: str) -> str:
         value = known.get(key, "")
         value = value[0] if key in (_MECHANISM, _AGGREGATION) and value else value
@@ -90,13 +91,13 @@ def Controls(session: Session, state: State, source: str, overrides: dict[str, A
         solara.Button(label, on_click=press, color="primary", disabled=not can_move)
         solara.Button("Step", on_click=session.step, disabled=not can_move or state.is_playing)
         solara.Button("Reset", on_click=lambda: restart(name, typed))
-    select("Mechanism", _MECHANISM, [*MECHANISMS, *known.get(_MECHANISM, ())])
+    select("Mechanism", _MECHANISM, [*rules_of(game), *known.get(_MECHANISM, ())])
     solara.Checkbox(label="Switch mid-run", value=mid_run)
     _select("Scenario", name, [source, *builtin_names()], lambda other: restart(other, {}))
     if known.get(_AGGREGATION):
         select("Aggregation", _AGGREGATION, _AGGREGATIONS)
     select("Value curve", "value.kind", list(VALUE_KINDS))
-    select("Strategy", "owners.strategy", list(built_in(Owners())))
+    select("Strategy", "owners.strategy", list(built_in(Owners(), game)))
     with solara.Div(classes=["mcfl-pairs"]):
         for key, label in _TYPED.items():
             solara.InputText(label, shown(key), lambda text, key=key: change(key, text))

@@ -57,6 +57,8 @@ def tiles(view: View, pending: str = _PENDING) -> str:
     if summary and (summary.get("core_certificate") or 0) > 0:
         for key in ("worst_loss", "core_certificate"):
             shown[words(key)] = figure(summary[key])
+    if summary and (summary.get("data_gain") or 0) > 0:
+        shown |= {words(key): figure(summary[key]) for key in ("net_welfare", "data_gain")}
     cells = (
         f'<div><span>{label}</span><b data-tile="{label}">{text}</b></div>'
         for label, text in shown.items()

@@ -16,6 +16,7 @@ from mcfl_abm.errors import InputError
 from mcfl_abm.game.rowwise import RowValue
 from mcfl_abm.models.logs import play_rows, result_rows
 from mcfl_abm.models.setting import Setting
+from mcfl_abm.models.sharing import model_of
 from mcfl_abm.models.splitting import SplittingModel
 from mcfl_abm.models.workshop import Workshop
 from mcfl_abm.plugins import short_name
@@ -102,7 +103,8 @@ class Session:
             model = self._model
             with _TRAINING:
                 rows = play_rows(model) if table in ("rounds", "owners") else result_rows(model)
-            frame = to_arrow(table, [model.labels | row for row in rows.get(table, [])]).to_pandas()
+            labelled = [model.labels | row for row in rows.get(table, [])]
+            frame = to_arrow(table, labelled, model.game_name).to_pandas()
             return to_csv(frame).encode("utf-8-sig")
 
         return self._player.submit(export).result()
@@ -112,7 +114,7 @@ class Session:
         if not self._trusted.issuperset(plugins_of(scenario)):
             raise InputError("The page loads no new code. Name your file when you start `mcfl ui`.")
         setting = Setting(scenario, self._workshop)
-        model = SplittingModel(setting)
+        model = model_of(setting)
         self._picked = min(self._picked, len(model.owners) - 1)
         with self._lock:
             self._model = model

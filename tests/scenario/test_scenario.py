@@ -38,6 +38,7 @@ from mcfl_abm.scenario.parse import parse_scenario, to_dict
         ("[training]\nsyncs = 5\nlocal_steps = 2", "Set only one"),
         ("[training]\nalgorithm = 'fed-avg'", "Did you mean 'fedavg'?"),
         ("format = 2\nnovelty = 1", "Upgrade"),
+        ("[owners]\ncost_exponent = 2", "only the sharing game"),
         ("seed = ", "is not valid TOML"),
     ],
 )

@@ -226,3 +226,17 @@ def test_aggregation_rules_can_be_compared_live(page):
                 figure(summary["worst_loss"][rule])
             )
         page.goto("about:blank")
+
+
+def test_the_sharing_game_plays_in_the_page(page, games):
+    summary = mcfl.run("sharing").summary.set_index("arm")
+    page.goto(games)
+    expect(page.locator(".mcfl-tiles")).to_be_visible()
+    choose(page, "Scenario", "sharing")
+    expect(page.locator(".mcfl-status")).to_contain_text("none, round 0")
+    choose(page, "Mechanism", "cost-sharing")
+    expect(page.locator(".mcfl-status")).to_contain_text("cost-sharing, round 0")
+    press(page, "Play")
+    expect(page.locator('[data-tile="Data gain"]')).to_have_text(
+        figure(summary["data_gain"]["cost-sharing"])
+    )
