@@ -1,10 +1,13 @@
 """Shapley values in units of one FFT, and a best response beside a full scan."""
 
+import json
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
+import mcfl_abm as mcfl
+from benchmarks import peers
 from benchmarks.measure import Row, seconds
 from mcfl_abm.data.partition import apportion
 from mcfl_abm.game.costs import Terms
@@ -48,3 +51,17 @@ def rows(tiny: bool) -> Iterator[Row]:
     scan = timed(lambda: found.append(options().utilities(everything).argmax()))
     assert everything.action(found[0]) == options().best.action
     yield Row("Best response with a data cost", timed(lambda: options().best), "full scan", scan)
+
+    for count in (20, 60):
+        own = np.random.default_rng(0).integers(20, 800, count)
+        exact = partial(mcfl.shares, own, np.sqrt, "classic-shapley")
+        case = json.dumps({"sizes": own.tolist(), "exact": exact().tolist()})
+        for peer in peers.installed("pydvl", "shapiq") * (not tiny):
+            found = peers.ask(peer, "shapley_peer.py", case)
+            baseline = f"{peer}, sampled to {found['error']:.1%}"
+            yield Row(
+                f"Classic Shapley, {count} identities, with the fit",
+                timed(exact),
+                baseline,
+                found["seconds"],
+            )

@@ -1,12 +1,14 @@
 """FedAvg on the digits (50 steps, 10 local) beside a plain loop and centralised descent."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from functools import partial
 
 import numpy as np
 import torch
-from torch_oracles import federated_loop
+from torch_oracles import federated_loop, flat, network_like
 
+from benchmarks import peers
 from benchmarks.measure import Row, seconds
 from mcfl_abm.data.partition import apportion
 from mcfl_abm.game.syncs import every
@@ -38,3 +40,36 @@ def rows(tiny: bool) -> Iterator[Row]:
                 work, taken = f"FedAvg, {model}, {identities} identities", timed(ours)
                 yield Row(work, taken, "plain torch loop", timed(loop))
                 yield Row(work, taken, "centralised descent", timed(central))
+            for peer in peers.installed("flower", "pfl") * (not tiny):
+                yield Row(work, taken, peer, _peer_seconds(peer, problem, clients, ours()[-1]))
+    yield from _cnn_rows(tiny)
+
+
+def _peer_seconds(peer: str, problem: Problem, clients: Clients, expected: torch.Tensor) -> float:
+    network = network_like(problem)
+    data = [(problem.features[rows], problem.targets[rows].long()) for rows in clients]
+    case = {"network": network, "data": data, "rate": problem.learning_rate}
+    torch.save(case | {"rounds": 5, "local_steps": 10}, "case.pt")
+    taken = peers.ask(peer, "fedavg_peer.py")["seconds"]
+    network.load_state_dict(torch.load("weights.pt"))
+    torch.testing.assert_close(flat(network), expected, rtol=0, atol=5e-3)
+    return taken
+
+
+def _cnn_rows(tiny: bool) -> Iterator[Row]:
+    setting = Setting(load_scenario("digits", {"training.model": "cnn"}))
+    problem, schedule = setting.trainer.problem, every(5, 1 if tiny else 10)
+    for layer in problem.network.module.modules():
+        if isinstance(layer, torch.nn.Dropout):
+            layer.p = 0.0  # Otherwise the two could not be compared.
+    network = torch.nn.Sequential(
+        torch.nn.Unflatten(1, (1, 8, 8)), deepcopy(problem.network.module)
+    )
+    for each in (1,) if tiny else (1, 10):
+        clients = [part for own in setting.dataset.owner_rows for part in np.array_split(own, each)]
+        ours = partial(batched, problem, clients, schedule)
+        loop = partial(federated_loop, problem, clients, schedule, network=network)
+        with problem.running():
+            torch.testing.assert_close(ours(), loop(), rtol=0, atol=5e-3)
+            taken, theirs = (seconds(work, 0.01 if tiny else 4) for work in (ours, loop))
+        yield Row(f"The paper's CNN, {6 * each} identities", taken, "plain torch loop", theirs)

@@ -1,7 +1,10 @@
 """Federated training as a plain loop over identities, with autograd."""
 
+from copy import deepcopy
+
 import torch
 from torch import nn
+from torch.nn.utils import parameters_to_vector
 
 
 def network_like(problem):
@@ -26,9 +29,10 @@ def mean_loss(network, features, targets):
     return nn.functional.cross_entropy(outputs, targets.long())
 
 
-def federated_loop(problem, clients, sync_steps, paper=False):
+def federated_loop(problem, clients, sync_steps, paper=False, network=None):
     """Return the model after each synchronisation."""
-    network, total = network_like(problem), sum(map(len, clients))
+    as_vector = flat if network is None else lambda n: parameters_to_vector(n.parameters()).detach()
+    network, total = deepcopy(network) or network_like(problem), sum(map(len, clients))
     parameters = list(network.parameters())
     data = [(problem.inputs(rows), problem.targets[rows]) for rows in clients]
     models, done = [], 0
@@ -48,6 +52,6 @@ def federated_loop(problem, clients, sync_steps, paper=False):
                 mean.add_(p.data, alpha=weight)
         for p, value in zip(parameters, average, strict=True):
             p.data.copy_(value)
-        models.append(flat(network))
+        models.append(as_vector(network))
         done = step
     return models

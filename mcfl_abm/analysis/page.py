@@ -88,6 +88,8 @@ def _of_run(results: Results) -> Content:
             )
             for arm in results.summary["arm"]
         ]
+    elif results.summary["mechanism"].nunique() == 1 < results.summary["aggregation"].nunique():
+        content.plots = []  # The game is the same in every arm.
     if not results.training.empty:
         content.plots.append(("Training loss", partial(plots.plot_training, results)))
     gains = statistics.splitting_gain(results)[["arm", "owner", "gain_alone", "gain_at_rest"]]
