@@ -26,6 +26,11 @@ def _game(rng: np.random.Generator) -> Case:
     }
 
 
+def _unlike_sizes(rng: np.random.Generator) -> Case:
+    sizes = rng.lognormal(3.5, 1.5, rng.integers(2, 7)).clip(1).round()
+    return {"sizes": sizes.astype(int).tolist(), "data_cost": 0.0}
+
+
 def _played(case: Case, rule: str, **more: Any) -> SharingModel:
     model = SharingModel("sharing", rule, **case, **more)
     model.play()
@@ -94,14 +99,14 @@ SHARING_CLAIMS: tuple[tuple[str, str, str, Callable[..., Case], Callable[[Case],
         "Ours, sharing",
         "mshap",
         "split-proof, counting owners",
-        _game,
+        _unlike_sizes,
         lambda c: _halving_gain(c, "owners") <= 1e-12,
     ),
     (
         "Ours, sharing",
         "mshap",
         "split-proof, counting identities",
-        _game,
+        _unlike_sizes,
         lambda c: _halving_gain(c, "identities") <= 1e-12,
     ),
 )
@@ -134,17 +139,7 @@ def reproduce_sharing(request: Request) -> Reproduction:
             )
 
     rng = np.random.default_rng(0)
-    games = [
-        {
-            "sizes": rng.lognormal(3.5, 1.5, rng.integers(2, 7))
-            .clip(1)
-            .round()
-            .astype(int)
-            .tolist(),
-            "data_cost": 0.0,
-        }
-        for _ in range(20 * seeds)
-    ]
+    games = [_unlike_sizes(rng) for _ in range(20 * seeds)]
     for accounting in ("owners", "identities"):
         pays = np.array([_halving_gain(game, accounting) > 1e-12 for game in games], dtype=float)
         rows.append(

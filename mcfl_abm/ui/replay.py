@@ -18,7 +18,7 @@ _UNTRAINED = "-"  # Only the start and the end of play are trained on.
 
 @solara.component
 def ReplayPage(folder: str) -> None:
-    index = solara.use_memo(lambda: load(folder, columns=["state"]), [])
+    index = solara.use_memo(lambda: load(folder, columns=[]), [])
     keys = [*index.swept, "seed"] if index.is_sweep else []
     choice, choose = solara.use_state({key: index.runs[key].tolist()[0] for key in keys})
     results = solara.use_memo(lambda: load(folder, where=choice), [choice])

@@ -240,3 +240,16 @@ def test_the_sharing_game_plays_in_the_page(page, games):
     expect(page.locator('[data-tile="Data gain"]')).to_have_text(
         figure(summary["data_gain"]["cost-sharing"])
     )
+
+
+def test_a_single_run_replays_too(page):
+    run = mcfl.run("sharing", out="out")
+    with ui("out") as address:
+        page.goto(address)
+        expect(page.locator('[data-tile="Samples"]')).to_have_text(
+            [*map(figure, run.summary["samples"])]
+        )
+        assert (
+            pd.read_csv(saved(page, "summary.csv"))["arm"].tolist() == run.summary["arm"].tolist()
+        )
+        page.goto("about:blank")
