@@ -12,9 +12,13 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 import mcfl_abm as mcfl
+from mcfl_abm.data.dataset import Dataset
 from mcfl_abm.game.core import CoreCheck
 from mcfl_abm.game.veto import consumption_winners
 from mcfl_abm.learning.aggregation import RULES, Aggregator
+from mcfl_abm.learning.federation import Federation
+from mcfl_abm.learning.problem import Problem
+from mcfl_abm.scenario.schema import Training
 
 GOLDEN = json.loads(Path(__file__).with_name("golden_fairness.json").read_text())
 
@@ -45,6 +49,16 @@ def test_golden_optima(name):
         name.split("_")[0], case["centre"], case["floor"], case["H"], case["sizes"], weights
     )
     assert theta == pytest.approx(expected[name]["theta"], abs=1e-5)
+
+
+def test_golden_fedavg_through_the_trainer():
+    case, expected = GOLDEN["aggregation-optima"]
+    targets = np.repeat(case["centre"], case["sizes"])  # With no features, the bias is theta.
+    clients = np.split(np.arange(len(targets)), np.cumsum(case["sizes"])[:-1])
+    dataset = Dataset(np.zeros((len(targets), 1)), targets, 0, (), tuple(clients), clients[0])
+    problem = Problem.of(dataset, Training(learning_rate=0.5, precision="float64"), 0)
+    *_, model = Federation(problem, clients).models(range(1, 60))
+    assert float(model[-1]) == pytest.approx(expected["fedavg"]["theta"], abs=1e-5)
 
 
 def test_golden_splitting_under_corefed():
