@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from math import comb
 
 import numpy as np
 
-from mcfl_abm.game.rowwise import EXACT_UP_TO
+from mcfl_abm.game.rowwise import EXACT_UP_TO, every_coalition
 from mcfl_abm.game.types import Floats, Ints
 
 _ORDERS = 30
@@ -53,13 +52,10 @@ def _coalitions(players: int) -> tuple[Floats, Floats]:
     Many players get a fixed sample of arrival orders, whose values still add up to the whole.
     """
     if players <= EXACT_UP_TO:
-        members = (np.arange(2**players)[:, None] >> np.arange(players)) % 2
-        by_size = np.array([1 / (players * comb(players - 1, k)) for k in range(players)] + [0])
-        size = members.sum(1, keepdims=True)
-        return members.astype(float), np.where(members, by_size[size - 1], -by_size[size])
+        members, exact = every_coalition(players)
+        return members.astype(float), exact
     rng, arrived = np.random.default_rng(0), np.arange(players + 1)[:, None]
     places = [rng.permutation(players) for _ in range(_ORDERS)]
     weights = [1.0 * (place == arrived - 1) - (place == arrived) for place in places]
-    return np.vstack([place < arrived for place in places], dtype=float), np.vstack(
-        weights
-    ) / _ORDERS
+    prefixes = np.vstack([place < arrived for place in places], dtype=float)
+    return prefixes, np.vstack(weights) / _ORDERS

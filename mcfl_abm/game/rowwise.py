@@ -28,15 +28,19 @@ ROW_MECHANISMS = (
 )
 
 
+def every_coalition(players: int) -> tuple[Masks, Floats]:
+    """All coalitions, and what the worth of each adds to each player's Shapley value."""
+    members = (np.arange(2**players)[:, None] >> np.arange(players)) % 2 == 1
+    by_size = np.array([1 / (players * comb(players - 1, k)) for k in range(players)] + [0])
+    size = members.sum(1, keepdims=True)
+    return members, np.where(members, by_size[size - 1], -by_size[size])
+
+
 def shapley_draws(players: int, worth: Worth, orders: int, rng: np.random.Generator) -> Floats:
     """One exact row for few players. Otherwise a row of contributions for each random order."""
     if players <= EXACT_UP_TO:
-        codes, bits = np.arange(2**players), 1 << np.arange(players)
-        members = codes[:, None] & bits > 0
-        values = worth(members)
-        weights = np.array([1 / (players * comb(players - 1, k)) for k in range(players)] + [0])
-        gains = values[codes[:, None] | bits] - values[:, None]
-        return np.asarray(weights[members.sum(1)] @ gains)[None]
+        members, weights = every_coalition(players)
+        return np.asarray(worth(members) @ weights)[None]
     places = [rng.permutation(players) for _ in range(orders)]
     arrivals = np.arange(players + 1)[:, None]
     return np.array([np.diff(worth(place < arrivals))[place] for place in places])

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mcfl_abm.agents.platform import Trained
+from mcfl_abm.game.splitting import identity_sizes
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.sharing import SharingModel
 from mcfl_abm.models.splitting import OWNER_REPORTERS, SplittingModel
@@ -159,7 +160,7 @@ def _paid_interval(model: SplittingModel) -> Row:
     setting = model.setting
     if setting.curve is None or model.platform.mechanism != "marginal":
         return {}
-    sizes = np.array([size for action in model.profile for size in action], dtype=float)
+    sizes = identity_sizes(model.profile).astype(float)
     curves = [setting.priced(fit) for fit in (setting.curve.fit, *setting.curve.refits)]
     paid = [float((c.at(sizes.sum()) - c.at(sizes.sum() - sizes)).sum()) for c in curves]
     paid = [p - paid[0] + float(model.platform.settlement.payouts.sum()) for p in paid]

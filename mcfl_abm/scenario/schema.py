@@ -19,6 +19,7 @@ FORMAT = 1
 MAX_OWNERS = 10_000
 MODELS = ("auto", "linear", "logistic", "mlp", "cnn", "corefed-cnn")
 
+Aggregation = Literal["fedavg", "egalitarian", "equity", "corefed", "rank-core"]
 Count = Annotated[int, Meta(ge=1, le=10**12, title="a whole number, 1 or more")]
 Seed = Annotated[int, Meta(ge=0, le=2**63 - 1, title="a whole number, 0 or more")]
 Text = Annotated[str, Meta(min_length=1, title="text in quotes")]
@@ -210,7 +211,7 @@ class Training(Struct, frozen=True):
     backorder_cost: Positive = 0.9
     risk_aversion: Positive = 0.5
     aggregation: Annotated[
-        tuple[Literal["fedavg", "egalitarian", "equity", "corefed", "rank-core"], ...],
+        tuple[Aggregation, ...],
         Meta(title='one or a list of "fedavg", "egalitarian", "equity", "corefed" and "rank-core"'),
     ] = ()
     weights: Literal["equal", "size"] = "equal"

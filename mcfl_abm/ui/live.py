@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from html import escape
-from typing import Any
+from typing import Any, get_args
 
 import solara
 
@@ -12,7 +12,7 @@ from mcfl_abm.plugins import short_name
 from mcfl_abm.scenario.files import builtin_names, load_scenario
 from mcfl_abm.scenario.overrides import assignment_value, flattened, parse_assignment
 from mcfl_abm.scenario.parse import VALUE_KINDS, plugins_of, rules_of, to_dict
-from mcfl_abm.scenario.schema import Owners
+from mcfl_abm.scenario.schema import Aggregation, Owners
 from mcfl_abm.ui import panels
 from mcfl_abm.ui.components import download, html, table_downloads
 from mcfl_abm.ui.graph import federation_svg
@@ -28,7 +28,6 @@ _TYPED = {
     "seed": "Seed",
 }
 _MECHANISM, _AGGREGATION, _MORE = "platform.mechanisms", "training.aggregation", "more"
-_AGGREGATIONS = ["fedavg", "egalitarian", "equity", "corefed", "rank-core"]
 
 
 @solara.component
@@ -95,7 +94,7 @@ def Controls(session: Session, state: State, source: str, overrides: dict[str, A
     solara.Checkbox(label="Switch mid-run", value=mid_run)
     _select("Scenario", name, [source, *builtin_names()], lambda other: restart(other, {}))
     if known.get(_AGGREGATION):
-        select("Aggregation", _AGGREGATION, _AGGREGATIONS)
+        select("Aggregation", _AGGREGATION, list(get_args(Aggregation)))
     select("Value curve", "value.kind", list(VALUE_KINDS))
     select("Strategy", "owners.strategy", list(built_in(Owners(), game)))
     with solara.Div(classes=["mcfl-pairs"]):
