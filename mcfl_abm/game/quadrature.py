@@ -20,6 +20,7 @@ from mcfl_abm.game.types import Floats, Ints
 Numbers = NDArray[Any]  # Real or complex.
 
 _POINTS_PER_GRID = 8192  # Small enough for the temporaries to stay in cache.
+_LONGEST_ARC = 1024  # Points. Several nodes then share the work on z.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,9 @@ class UnitCircle:
     gaps: Numbers  # 1 - z at all the roots of unity.
     frequencies: NDArray[np.int64]
     weights: Numbers
+
+    def __getitem__(self, arc: slice) -> "UnitCircle":
+        return UnitCircle(self.gaps, self.frequencies[arc], self.weights[arc])
 
     def gap(self, power: int | Ints) -> Numbers:
         """Return 1 - z**power."""
@@ -113,27 +117,36 @@ def smooth_grid(fit: ExponentialSum, samples: int, identities: int) -> Grid:
     return Grid(_logit_panels(low, high), RealAxis(fit.rates, fit.weights))
 
 
-def fourier_grids(gains: Floats, nodes: Nodes, reach: Floats) -> Iterator[Grid]:
-    """Grids that are exact for any gains, if no coefficient at a node lies beyond its reach."""
+def fourier_grids(
+    gains: Floats, nodes: Nodes, reach: Floats | int, band: Floats | float = np.pi
+) -> Iterator[Grid]:
+    """Grids that are exact for any gains, if at each node F is within its reach and its band.
+
+    F must have no coefficient beyond `reach`, and must vanish at angles beyond `band`.
+    """
+    reach, band, _ = np.broadcast_arrays(reach, band, nodes.rates)
     half_octaves = np.ceil(2 * np.log2(np.maximum(reach, 64)))
     lengths = np.minimum(np.ceil(2 ** (half_octaves / 2)), len(gains)).astype(np.int64)
     for length in np.unique(lengths).tolist():
-        here = nodes[lengths == length]
-        rows = max(1, _POINTS_PER_GRID // (length // 2 + 1))
-        for arc in _arcs(gains[:length]):
-            for row in range(0, len(here.rates), rows):
-                yield Grid(here[row : row + rows], arc)
+        circle, here = _upper_half(gains[:length]), lengths == length
+        needed = np.ceil(band[here] * len(circle.gaps) / (2 * np.pi)).astype(np.int64) + 1
+        start, end = 0, min(needed.max(), len(circle.weights))
+        while start < end:
+            alive = needed > start
+            stop = min(max(needed[alive].min(), 2 * start), start + _LONGEST_ARC, end)
+            arc, left = circle[start:stop], nodes[here][alive]
+            rows = _POINTS_PER_GRID // (stop - start)
+            for row in range(0, len(left.rates), rows):
+                yield Grid(left[row : row + rows], arc)
+            start = stop
 
 
-def _arcs(gains: Floats) -> Iterator[UnitCircle]:
-    """The upper half of the unit circle in pieces, weighted by Parseval's identity."""
+def _upper_half(gains: Floats) -> UnitCircle:
+    """The upper half of the unit circle, weighted by Parseval's identity."""
     from scipy import fft
 
     length = fft.next_fast_len(len(gains), real=True)
     weights = fft.rfft(gains, length) / length
     weights[1 : (length + 1) // 2] *= 2  # The lower half holds their conjugates.
     gaps = -np.expm1(2j * np.pi * fft.fftfreq(length))
-    frequencies = np.arange(len(weights))
-    for start in range(0, len(weights), _POINTS_PER_GRID):
-        piece = slice(start, start + _POINTS_PER_GRID)
-        yield UnitCircle(gaps, frequencies[piece], weights[piece])
+    return UnitCircle(gaps, np.arange(len(weights)), weights)

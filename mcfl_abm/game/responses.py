@@ -34,6 +34,8 @@ def own_payouts(
 
         return OwnPayouts(net, gross.affordable)
     if isinstance(mechanism, ShapleyValue):
+        if lookup := mechanism.lookup(rivals, v, terms):
+            return OwnPayouts(lookup, affordable=200_000)
         return OwnPayouts(mechanism.against(rivals, v, terms, crowd), affordable=300)
     if mechanism in _CLOSED_FORMS:
         return OwnPayouts(partial(_CLOSED_FORMS[mechanism], rivals, v), affordable=100_000)

@@ -9,10 +9,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from mcfl_abm.game import running_sums
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.exponentials import decay
 from mcfl_abm.game.quadrature import (
     Grid,
+    Nodes,
     Numbers,
     fourier_grids,
     polynomial_nodes,
@@ -26,6 +28,7 @@ Factors = Callable[[int], tuple[Numbers, Numbers]]
 """An identity's size to its G and its O / G, on one grid."""
 
 _FIT_PAYS_ABOVE = 128  # Samples. Smaller games are quicker on the roots of unity.
+_BAND_PAYS_ABOVE = 1000  # Samples.
 NEVER_ZERO = 1e-100  # G cancels out of O / G * product, but must not be exactly 0.
 _KEPT_FACTORS = 128
 _CROWD_ABOVE = 64  # Distinct sizes among the rivals.
@@ -51,36 +54,47 @@ class Crowd:
 class ShapleyValue:
     """Sums one kind of factor over its grids. Subclasses say which factors and which grids."""
 
+    sums: running_sums.RunningSums | None = None
+    sums_pay_up_to = 0  # Identities. For more, the roots of unity are quicker.
+
     def factors(self, grid: Grid) -> Factors:
         raise NotImplementedError
 
-    def fourier(self, v: Value, samples: int, identities: int) -> Iterable[Grid]:
+    def fourier(self, v: Value, known: Ints, samples: int, identities: int) -> Iterable[Grid]:
+        """For profiles of at most so many samples and identities, the `known` ones among them."""
         raise NotImplementedError
 
     def smooth(self, v: Value, samples: int, identities: int) -> Grid:
         assert v.fit is not None
         return smooth_grid(v.fit, samples, identities)
 
-    def grids(self, v: Value, samples: int, identities: int) -> Iterable[Grid]:
-        if _is_fitted(v):
-            return [self.smooth(v, samples, identities)]
-        return self.fourier(v, samples, identities)
-
     def __call__(self, sizes: Ints, v: Value) -> Floats:
         """Return every identity's payout."""
         distinct, position, counts = np.unique(sizes, return_inverse=True, return_counts=True)
-        samples = int(sizes.sum())
-        payouts = self._payouts(distinct, counts, self.grids(v, samples, len(sizes)))
-        # The payouts must add up to v(n), which checks the quadrature for free.
-        if abs(payouts @ counts - v[samples]) > 5e-10 * (np.abs(payouts) @ counts) + v.rounding:
-            payouts = self._payouts(distinct, counts, self.fourier(v, samples, len(sizes)))
-        return payouts[position]
+        extent = samples, identities = int(sizes.sum()), len(sizes)
+        if _is_fitted(v):
+            payouts = self._payouts(distinct, counts, [self.smooth(v, *extent)])
+            # The payouts must add up to v(n), which checks the quadrature for free.
+            missed = abs(payouts @ counts - v[samples])
+            if missed <= 5e-10 * (np.abs(payouts) @ counts) + v.rounding:
+                return payouts[position]
+        if self.sums and identities <= self.sums_pay_up_to and running_sums.fits(*extent):
+            return self.sums.payouts(distinct, counts, v.gains)[position]
+        return self._payouts(distinct, counts, self.fourier(v, sizes, *extent))[position]
+
+    def lookup(self, rivals: Ints, v: Value, terms: Terms) -> running_sums.Lookup | None:
+        """A table of an owner's payouts, where v has no fit and the table is small enough."""
+        extent = int(rivals.sum()) + terms.size, len(rivals) + terms.limit
+        if self.sums is None or _is_fitted(v) or not running_sums.fits(*extent, terms.limit):
+            return None
+        return self.sums.lookup(rivals, v.gains, terms.size, terms.limit)
 
     def against(
         self, rivals: Ints, v: Value, terms: Terms, crowd: Crowd
     ) -> Callable[[Splits], Floats]:
         """Return an owner's total payout as a function of its own action."""
         distinct, counts = np.unique(rivals, return_counts=True)
+        extent = int(rivals.sum()) + terms.size, len(rivals) + terms.limit
 
         def weighted() -> Iterator[tuple[Factors, Numbers]]:
             if len(distinct) > _CROWD_ABOVE and _is_fitted(v):
@@ -88,7 +102,8 @@ class ShapleyValue:
                 factors = lru_cache(_KEPT_FACTORS)(self.factors(grid))
                 yield factors, grid.weights * crowd.product(factors, rivals)
                 return
-            for grid in self.grids(v, int(rivals.sum()) + terms.size, len(rivals) + terms.limit):
+            grids = [self.smooth(v, *extent)] if _is_fitted(v) else self.fourier(v, rivals, *extent)
+            for grid in grids:
                 factors = lru_cache(_KEPT_FACTORS)(self.factors(grid))
                 yield factors, _product(grid.weights, factors, distinct, counts)
 
@@ -109,6 +124,8 @@ class ShapleyValue:
 class MultiChoice(ShapleyValue):
     """Qi and Zhu's Definition 4.4: an identity's samples join one by one, with linear weights."""
 
+    sums, sums_pay_up_to = running_sums.MultiChoiceSums(), 32
+
     def factors(self, grid: Grid) -> Factors:
         rates = grid.x.rates[:, None]
         x, stops = np.exp(-rates), -np.expm1(-rates)
@@ -127,16 +144,18 @@ class MultiChoice(ShapleyValue):
 
         return of_size
 
-    def fourier(self, v: Value, samples: int, identities: int) -> Iterable[Grid]:
+    def fourier(self, v: Value, known: Ints, samples: int, identities: int) -> Iterable[Grid]:
         nodes = polynomial_nodes(samples, identities)
         # A sum of geometric levels passes this bound with a chance below 1e-16.
         mean = (identities + 1) * np.exp(-nodes.rates)
         reach = (mean + 9 * np.sqrt(mean) + 42) / -np.expm1(-nodes.rates)
-        return fourier_grids(v.gains[:samples], nodes, reach)
+        return fourier_grids(v.gains[:samples], nodes, reach, _band(nodes, known))
 
 
 class Classic(ShapleyValue):
     """Shapley's own value, Definition 4.2: an identity joins with all its samples at once."""
+
+    sums, sums_pay_up_to = running_sums.ClassicSums(), 128
 
     def factors(self, grid: Grid) -> Factors:
         x = np.exp(-grid.x.rates[:, None])
@@ -150,9 +169,27 @@ class Classic(ShapleyValue):
 
         return of_size
 
-    def fourier(self, v: Value, samples: int, identities: int) -> Iterable[Grid]:
+    def fourier(self, v: Value, known: Ints, samples: int, identities: int) -> Iterable[Grid]:
         nodes = polynomial_nodes(identities, identities)
-        return fourier_grids(v.gains[:samples], nodes, np.full(len(nodes.rates), samples))
+        return fourier_grids(v.gains[:samples], nodes, samples)
+
+
+def _band(nodes: Nodes, sizes: Ints) -> Floats | float:
+    """At each node, an angle beyond which all these multi-choice G but one multiply to < e**-36."""
+    if sizes.sum() <= _BAND_PAYS_ABOVE:
+        return np.pi
+    angles = np.pi * 0.8 ** np.arange(np.log(sizes.sum()) / -np.log(0.8))
+    chord, rates = 2 * np.sin(angles / 2), nodes.rates[:, None]
+    stops = -np.expm1(-rates)
+    step = np.sqrt(stops**2 + np.exp(-rates) * chord**2)  # |1 - xz|
+    total = least = np.zeros(step.shape)
+    for size, count in zip(*np.unique(sizes, return_counts=True), strict=True):
+        by_terms = (stops + np.exp(-(size + 1) * rates) * chord) / step
+        # The last two levels are a step apart, so they cancel in part.
+        by_last_levels = 1 - stops * np.exp(-(2 * size - 1) * rates) * chord**2 / 2
+        bound = np.log(np.minimum(by_terms, by_last_levels))
+        total, least = total + count * bound, np.minimum(least, bound)
+    return np.where(total - least < -36, angles, np.pi).min(axis=1)
 
 
 def _is_fitted(v: Value) -> bool:

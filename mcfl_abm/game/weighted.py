@@ -14,7 +14,7 @@ from mcfl_abm.errors import InputError
 from mcfl_abm.game.exponentials import decay
 from mcfl_abm.game.quadrature import Grid, Nodes, Numbers, RealAxis, fourier_grids
 from mcfl_abm.game.shapley import NEVER_ZERO, Factors, ShapleyValue
-from mcfl_abm.game.types import Floats
+from mcfl_abm.game.types import Floats, Ints
 from mcfl_abm.game.value import Value
 
 MAX_ROUGH_SAMPLES = 2000
@@ -31,7 +31,7 @@ class Weighted(ShapleyValue):
         assert v.fit is not None
         return Grid(self._nodes(samples, identities, 1), RealAxis(v.fit.rates, v.fit.weights))
 
-    def fourier(self, v: Value, samples: int, identities: int) -> Iterable[Grid]:
+    def fourier(self, v: Value, known: Ints, samples: int, identities: int) -> Iterable[Grid]:
         if samples > MAX_ROUGH_SAMPLES:
             raise InputError(
                 f"General Shapley weights need a smooth value function beyond "
@@ -39,7 +39,7 @@ class Weighted(ShapleyValue):
             )
         # The more identities, the sharper a kink in v shows in the integrand.
         nodes = self._nodes(samples, identities, min(1, 3 / math.sqrt(identities)))
-        return fourier_grids(v.gains[:samples], nodes, np.full(len(nodes.rates), samples))
+        return fourier_grids(v.gains[:samples], nodes, samples)
 
     def factors(self, grid: Grid) -> Factors:
         rates, step = grid.x.rates[:, None], grid.z.gap(1)

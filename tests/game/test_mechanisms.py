@@ -6,9 +6,10 @@ import oracles
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import betaln
 
 import mcfl_abm as mcfl
-from mcfl_abm.game import curves
+from mcfl_abm.game import curves, running_sums
 from mcfl_abm.game.mechanisms import MECHANISMS
 from mcfl_abm.game.quadrature import polynomial_nodes
 from mcfl_abm.game.value import Value, tabulate
@@ -26,6 +27,11 @@ SMOOTH = [
 ]
 small_sizes = st.lists(st.integers(1, 4), min_size=1, max_size=4)
 seeds = st.integers(0, 10**6)
+
+
+@pytest.fixture
+def without_running_sums(monkeypatch):
+    monkeypatch.setattr(running_sums, "fits", lambda *_: False)
 
 
 def rough_table(total, seed):
@@ -48,19 +54,44 @@ def test_any_table_matches_the_definition(mechanism, sizes, seed):
 
 
 @pytest.mark.parametrize("mechanism", ["shapley", "classic-shapley"])
-@pytest.mark.parametrize("kind", ["smooth", "rough"])
-def test_larger_games_match_the_definition(mechanism, kind):
+@pytest.mark.parametrize("method", ["fit", "running sums", "roots of unity"])
+def test_larger_games_match_the_definition(request, mechanism, method):
+    if method == "roots of unity":
+        request.getfixturevalue("without_running_sums")
     sizes = [230, 9, 2]  # Enough for the exponential fit, and for shortened transforms.
-    table = np.sqrt(np.arange(242.0)) if kind == "smooth" else rough_table(241, 0)
-    assert (Value(table).fit is not None) == (kind == "smooth")
+    table = np.sqrt(np.arange(242.0)) if method == "fit" else rough_table(241, 0)
+    assert (Value(table).fit is not None) == (method == "fit")
     expected = oracles.MECHANISMS[mechanism](sizes, table)
     np.testing.assert_allclose(mcfl.shares(sizes, table, mechanism), expected, rtol=1e-9)
 
 
+@pytest.mark.parametrize("mechanism", ["shapley", "classic-shapley"])
+@given(
+    groups=st.lists(st.tuples(st.integers(1, 400), st.integers(1, 8)), min_size=1, max_size=4),
+    singles=st.integers(0, 90),
+    seed=seeds,
+)
+def test_running_sums_and_the_roots_of_unity_agree(mechanism, groups, singles, seed):
+    profile = np.repeat(*np.array([*groups, (1, singles)]).T)
+    sizes, counts = np.unique(profile, return_counts=True)
+    v, share = Value(rough_table(profile.sum(), seed)), MECHANISMS[mechanism]
+    on_circle = share._payouts(sizes, counts, share.fourier(v, profile, v.total, len(profile)))
+    np.testing.assert_allclose(share.sums.payouts(sizes, counts, v.gains), on_circle, 1e-10, 1e-11)
+
+
+@pytest.mark.parametrize("scale", [1e-90, 1e90])
+def test_running_sums_stay_in_range_at_their_limit(scale):
+    samples = max(n for n in range(0, 10**6, 1000) if running_sums.fits(n, 128))
+    table, unit = running_sums.MultiChoiceSums()._start(np.full(samples, scale), 128)
+    assert np.log(table[-1, -1]) + np.log(unit / scale) == pytest.approx(betaln(samples, 128))
+    np.testing.assert_allclose(mcfl.shares([3, 9], lambda n: scale * n), [3 * scale, 9 * scale])
+
+
 @pytest.mark.parametrize("curve", SMOOTH, ids=repr)
 @pytest.mark.parametrize("mechanism", ["shapley", "classic-shapley"])
-def test_the_fit_and_the_fourier_method_agree(curve, mechanism):
-    sizes = np.array([1200, 700, 40, 40, 3, *[1] * 60])
+@pytest.mark.parametrize("singles", [6, 600])
+def test_the_fit_agrees_with_the_methods_for_any_value(curve, mechanism, singles):
+    sizes = np.array([1200, 700, 40, 40, 3, *[1] * singles])
     fitted = tabulate(curve, sizes.sum())
     unfitted = Value(fitted.table, fitted.gains)
     unfitted.fit = None

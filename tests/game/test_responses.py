@@ -126,6 +126,19 @@ def test_an_owner_foresees_what_the_platform_pays(mechanism, action):
     assert seen.utility([tuple(action)])[0] == pytest.approx(paid, rel=1e-9)
 
 
+@pytest.mark.parametrize("mechanism", ["shapley", "classic-shapley"])
+@pytest.mark.parametrize("limit", [12, 13], ids=["looked up", "on the roots of unity"])
+@given(
+    action=st.lists(st.sampled_from([1, 2, 49, 50]), min_size=1, max_size=12),
+    rivals=st.sampled_from([[], [3], [700, 300, *[20] * 9]]),
+)
+def test_an_owner_foresees_its_payout_under_a_kinked_value(mechanism, limit, action, rivals):
+    curve = curves.Table(((40, 3), (300, 2), (900, 9)))
+    seen, table = facing(mechanism, curve, Terms(600, limit), rivals)
+    paid = mcfl.shares([*action, *rivals], table, mechanism)[: len(action)].sum()
+    assert seen.utility([tuple(action), ()]) == pytest.approx([paid, 0], rel=1e-10, abs=1e-12)
+
+
 @pytest.mark.parametrize(("size", "limit"), [(9, 9), (14, 3), (30, 1)])
 def test_enumeration_lists_each_action_once(size, limit):
     every = splits.every_action(size, limit)
