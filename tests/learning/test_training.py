@@ -16,6 +16,7 @@ from mcfl_abm.scenario.schema import Training
 # Sizes on both sides of the feature count, and far enough apart for several cohorts.
 SIZES = [400, 90, 85, 7, 5, 5, 2, 1]
 CLIENTS = np.split(np.arange(sum(SIZES)), np.cumsum(SIZES))[:-1]
+CROWD = np.array_split(np.arange(100), 40)  # Enough to be interleaved.
 TEST_ROWS = np.arange(600, 700)
 MODELS = [("linear", 0), ("logistic", 3), ("mlp", 3), ("mlp", 0)]
 
@@ -37,7 +38,7 @@ def assert_same(found, expected):
 @pytest.mark.parametrize(("model", "classes"), MODELS)
 @pytest.mark.parametrize("algorithm", ["fedavg", "local-descent"])
 @pytest.mark.parametrize("memory_cap", [batched.MEMORY_CAP, 1])
-@pytest.mark.parametrize("clients", [CLIENTS, CLIENTS[3:]], ids=["mixed", "short"])
+@pytest.mark.parametrize("clients", [CLIENTS, CLIENTS[3:], CROWD], ids=["mixed", "short", "crowd"])
 def test_batched_training_equals_a_plain_loop(
     monkeypatch, model, classes, algorithm, memory_cap, clients
 ):
@@ -56,9 +57,9 @@ def test_one_local_step_equals_centralised_descent(model, classes, algorithm):
     assert_same(Federation(problem, CLIENTS).models(schedule), centralised)
 
 
-@pytest.mark.parametrize("size", [4, 30])
-def test_models_trained_side_by_side_do_not_meet(size):
-    problem, subsets = problem_of("mlp", 3), [np.arange(size), np.arange(100, 100 + size)]
+@pytest.mark.parametrize(("size", "count"), [(4, 2), (30, 2), (1, 33)])
+def test_models_trained_side_by_side_do_not_meet(size, count):
+    problem, subsets = problem_of("mlp", 3), np.split(np.arange(size * count), count)
     assert_same(
         train_alone(problem, subsets), [federated_loop(problem, [s], [12])[0] for s in subsets]
     )
