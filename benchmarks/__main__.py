@@ -18,7 +18,7 @@ if unknown := set(options.groups) - set(GROUPS):
     parser.error(f"there is no group {unknown.pop()}")
 
 sys.path.append(os.fspath(Path(__file__).parents[1] / "tests"))  # The plain loop is a test oracle.
-print("| work | ours | baseline | its figure | baseline / ours |\n|---|--:|---|--:|--:|")
+print("| work | ours | baseline | its figure | ours / baseline |\n|---|--:|---|--:|--:|")
 for group in options.groups or GROUPS:
     module = importlib.import_module(f"benchmarks.{group}")
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch), threadpool_limits(1):

@@ -41,19 +41,19 @@ def _misses(kind: str, trials: int) -> int:
 
 
 def rows(tiny: bool) -> Iterator[Row | str]:
-    timed, scale = partial(seconds, budget=0.01), 20 if tiny else 1
+    timed, scale = partial(seconds, budget=0.01 if tiny else 2), 20 if tiny else 1
     hospitals = partial(_to_rest, scenario="isic-sizes")
-    capped = timed(hospitals)
-    yield Row(
-        "23,247 identities, to rest", timed(partial(hospitals, max_identities="all")), "60", capped
-    )
+    uncapped, capped = timed(partial(hospitals, max_identities="all"), hospitals)
+    yield Row("23,247 identities, to rest", uncapped, "60 identities", capped)
+
+    costly = partial(hospitals, data_cost=0.004, max_identities=2 if tiny else 10)
+    points = [[n, n**0.5] for n in (500, 2000, 8000, 23_247)]
+    kinked, smooth = timed(partial(costly, value={"kind": "table", "points": points}), costly)
+    yield Row("Hospitals with a data cost, √n in four straight lines", kinked, "√n", smooth)
+
     for mechanism in ("marginal", "shapley"):
-        many, few = (
-            timed(
-                partial(_to_rest, mechanism=mechanism, max_identities=5, sizes=range(1, 1 + count))
-            )
-            for count in (1000 // scale, 100 // scale)
-        )
+        play = partial(_to_rest, mechanism=mechanism, max_identities=5)
+        many, few = timed(*(partial(play, sizes=range(1, 1 + n // scale)) for n in (1000, 100)))
         yield Row(f"{1000 // scale:,} owners to rest, {mechanism}", many, "a tenth as many", few)
     for kind in ("concave", "convex", "kinked"):
         trials = 500 // scale

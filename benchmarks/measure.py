@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+_TURNS = 5
+
 
 @dataclass(frozen=True)
 class Row:
@@ -17,20 +19,29 @@ class Row:
     unit: str = "s"
 
     def __str__(self) -> str:
-        ours, theirs = (f"{number:.3g} {self.unit}" for number in (self.ours, self.theirs))
-        return (
-            f"| {self.work} | {ours} | {self.baseline} | {theirs} | {self.theirs / self.ours:.3g} |"
-        )
+        ours, theirs = (f"{_figure(number)} {self.unit}" for number in (self.ours, self.theirs))
+        ratio = self.ours / self.theirs
+        verdict = f"{_figure(ratio)} times" if ratio >= 1 else f"1/{_figure(1 / ratio)}"
+        return f"| {self.work} | {ours} | {self.baseline} | {theirs} | {verdict} |"
 
 
-def seconds(work: Callable[[], object], budget: float = 1.0) -> float:
-    """The quickest of as many calls as fit into the budget, and of at least one."""
-    times: list[float] = []
-    while sum(times) < budget:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def _figure(number: float) -> str:
+    return f"{number:,.0f}" if number >= 1000 else f"{number:.3g}"
+
+
+def seconds(*works: Callable[[], object], budget: float) -> list[float]:
+    """The quickest call of each, in about so many seconds each, and at least one call.
+
+    They take turns, so that a spell in which the machine is slow hits them all.
+    """
+    times: list[list[float]] = [[] for _ in works]
+    for turn in range(1, _TURNS + 1):
+        for work, own in zip(works, times, strict=True):
+            while sum(own) < budget * turn / _TURNS:
+                start = time.perf_counter()
+                work()
+                own.append(time.perf_counter() - start)
+    return [min(own) for own in times]
 
 
 def process(*arguments: str) -> tuple[float, float]:

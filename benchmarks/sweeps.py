@@ -34,7 +34,8 @@ def rows(tiny: bool) -> Iterator[Row]:
     work = f"{4 * seeds:,} small games, two processes"
     yield Row(work, ours, "mesa.batch_run", theirs)
     yield Row(f"{work}, peak memory", memory, "mesa.batch_run", their_memory, "MB")
-    yield Row("Loading them", seconds(lambda: mcfl.load("games"), 0.1), "running them", ours)
+    (loading,) = seconds(lambda: mcfl.load("games"), budget=0.1)
+    yield Row("Loading them", loading, "running them", ours)
     if tiny:
         return
     smaller = _sweep(games(seeds // 10), "fewer", 2)[1]

@@ -1,12 +1,11 @@
 """FedAvg on the digits (50 steps, 10 local) beside a plain loop and centralised descent."""
 
 from collections.abc import Iterator
-from copy import deepcopy
 from functools import partial
 
 import numpy as np
 import torch
-from torch_oracles import federated_loop, flat, network_like
+from torch_oracles import federated_loop, flat, network_like, plain_cnn_like
 
 from benchmarks import peers
 from benchmarks.measure import Row, seconds
@@ -24,7 +23,7 @@ def batched(problem: Problem, clients: Clients, schedule: tuple[int, ...]) -> li
 
 
 def rows(tiny: bool) -> Iterator[Row]:
-    timed, schedule = partial(seconds, budget=0.01 if tiny else 1), every(10, 2 if tiny else 50)
+    budget, schedule = 0.01 if tiny else 4, every(10, 2 if tiny else 50)
     for model in ("logistic", "mlp"):
         setting = Setting(load_scenario("digits", {"training.model": model}))
         problem, dataset = setting.trainer.problem, setting.dataset
@@ -37,9 +36,10 @@ def rows(tiny: bool) -> Iterator[Row]:
             central = partial(batched, problem, [dataset.train_rows], schedule)
             with problem.running():
                 torch.testing.assert_close(ours(), loop(), rtol=0, atol=5e-3)
-                work, taken = f"FedAvg, {model}, {identities} identities", timed(ours)
-                yield Row(work, taken, "plain torch loop", timed(loop))
-                yield Row(work, taken, "centralised descent", timed(central))
+                taken, looped, centralised = seconds(ours, loop, central, budget=budget)
+            work = f"FedAvg, {model}, {identities} identities"
+            yield Row(work, taken, "plain torch loop", looped)
+            yield Row(work, taken, "centralised descent", centralised)
             for peer in peers.installed("flower", "pfl") * (not tiny):
                 yield Row(work, taken, peer, _peer_seconds(peer, problem, clients, ours()[-1]))
     yield from _cnn_rows(tiny)
@@ -59,17 +59,12 @@ def _peer_seconds(peer: str, problem: Problem, clients: Clients, expected: torch
 def _cnn_rows(tiny: bool) -> Iterator[Row]:
     setting = Setting(load_scenario("digits", {"training.model": "cnn"}))
     problem, schedule = setting.trainer.problem, every(5, 1 if tiny else 10)
-    for layer in problem.network.module.modules():
-        if isinstance(layer, torch.nn.Dropout):
-            layer.p = 0.0  # Otherwise the two could not be compared.
-    network = torch.nn.Sequential(
-        torch.nn.Unflatten(1, (1, 8, 8)), deepcopy(problem.network.module)
-    )
+    network = plain_cnn_like(problem)
     for each in (1,) if tiny else (1, 10):
         clients = [part for own in setting.dataset.owner_rows for part in np.array_split(own, each)]
         ours = partial(batched, problem, clients, schedule)
         loop = partial(federated_loop, problem, clients, schedule, network=network)
         with problem.running():
             torch.testing.assert_close(ours(), loop(), rtol=0, atol=5e-3)
-            taken, theirs = (seconds(work, 0.01 if tiny else 4) for work in (ours, loop))
+            taken, theirs = seconds(ours, loop, budget=0.01 if tiny else 8)
         yield Row(f"The paper's CNN, {6 * each} identities", taken, "plain torch loop", theirs)

@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import torch
 from torch import nn
-from torch.nn.utils import parameters_to_vector
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 
 def network_like(problem):
@@ -15,6 +15,23 @@ def network_like(problem):
         linear.weight.data, linear.bias.data = layer[:, :-1].clone(), layer[:, -1].clone()
         modules += [linear, nn.ReLU()]
     return nn.Sequential(*modules[:-1])
+
+
+def plain_cnn_like(problem):
+    """Qi and Zhu's CNN as one would write it, at the problem's starting weights.
+
+    It turns the problem's dropout off, or the two could not be compared.
+    """
+    (dropout,) = (m for m in problem.network.module if isinstance(m, nn.Dropout))
+    dropout.p, (channels, side, _) = 0.0, problem.network.shape
+    network = nn.Sequential(
+        nn.Unflatten(1, problem.network.shape),
+        *(nn.Conv2d(channels, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(32, 64, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Flatten(), nn.Linear(64 * (side // 4) ** 2, problem.loss.outputs)),
+    )
+    vector_to_parameters(problem.start.clone(), network.to(problem.start.dtype).parameters())
+    return network
 
 
 def flat(network):

@@ -1,7 +1,8 @@
 """Any torch module as a network with a flat vector of state, and the two papers' CNNs."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from mcfl_abm.errors import InputError, SettingError
 from mcfl_abm.plugins import users_code
 
 NUMBERS_AT_ONCE = 2**19  # Of input, in one pass through a module.
+_CNN_NUMBERS_AT_ONCE = 2**14  # Ours have no batch norm, so they may take parts that stay in cache.
 
 
 def qi_zhu_cnn(shape: tuple[int, ...], outputs: int) -> nn.Module:
@@ -39,12 +41,27 @@ def _convolutions(shape: tuple[int, ...], channels: tuple[int, int], kernel: int
     padding = 0 if min(shape[1:]) > 3 * kernel else kernel // 2  # Small images would vanish.
     layers: list[nn.Module] = []
     for before, after in zip((shape[0], channels[0]), channels, strict=True):
-        layers += [nn.Conv2d(before, after, kernel, padding=padding), nn.ReLU(), nn.MaxPool2d(2)]
-    return nn.Sequential(*layers, nn.Flatten())
+        # Pooling commutes with ReLU, and leaves it a quarter of the work.
+        layers += [nn.Conv2d(before, after, kernel, padding=padding), nn.MaxPool2d(2), nn.ReLU()]
+    body = nn.Sequential(*layers, nn.Flatten())
+    body.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return body
 
 
 def _width(body: nn.Module, shape: tuple[int, ...]) -> int:
     return int(body(torch.zeros(1, *shape)).shape[1])
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed the generators that modules draw from, and give the caller's back afterwards."""
+    is_gpu = device.type == "cuda"
+    with torch.random.fork_rng(devices=[device] * is_gpu):
+        # torch.manual_seed would format a stack trace for each kind of device that is not in use.
+        torch.default_generator.manual_seed(seed)
+        if is_gpu:
+            torch.cuda.manual_seed(seed)
+        yield
 
 
 class ModuleNetwork:
@@ -54,8 +71,7 @@ class ModuleNetwork:
         self, name: str, build: Callable[..., Any], example: Tensor, outputs: int, seed: int
     ) -> None:
         self.name, self.shape = name, tuple(example.shape[1:])
-        with torch.random.fork_rng(devices=[]), users_code(name):
-            torch.manual_seed(seed)
+        with seeded(seed, example.device), users_code(name):
             needs_shape = any(p.default is p.empty for p in _positional(build))
             self.module = build(self.shape, outputs) if needs_shape else build()
             if not isinstance(self.module, nn.Module):
@@ -73,6 +89,8 @@ class ModuleNetwork:
         buffers = list(self.module.buffers())
         self._state = [*self.module.parameters(), *(b for b in buffers if b.is_floating_point())]
         self._counters = [(b, b.clone()) for b in buffers if not b.is_floating_point()]
+        numbers = _CNN_NUMBERS_AT_ONCE if build in CNNS.values() else NUMBERS_AT_ONCE
+        self.rows_at_once = max(2, numbers // example[0].numel())
         self._norms = [m for m in self.module.modules() if hasattr(m, "running_mean")]
 
     def state(self) -> Tensor:

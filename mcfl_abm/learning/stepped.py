@@ -9,7 +9,7 @@ from torch import Tensor
 from mcfl_abm.game.types import Floats, Ints
 from mcfl_abm.learning.batched import MEMORY_CAP, Clients
 from mcfl_abm.learning.dense import Dense
-from mcfl_abm.learning.modules import NUMBERS_AT_ONCE
+from mcfl_abm.learning.modules import seeded
 from mcfl_abm.learning.problem import Problem
 from mcfl_abm.scenario.streams import Stream
 
@@ -60,16 +60,14 @@ class SteppedCohort:
         assert not isinstance(network, Dense)
         network.load(model)
         optimiser, scale = _Optimiser(problem, network.trainable), float(self.scales[0])
-        at_once = max(
-            problem.settings.batch_size or 2, NUMBERS_AT_ONCE // problem.features.shape[1]
-        )
-        with torch.random.fork_rng(devices=[model.device] * model.is_cuda):
-            torch.manual_seed(self._rng(self.rows[0], steps.start, 0).integers(2**62))
+        at_once = max(problem.settings.batch_size or 0, network.rows_at_once)
+        with seeded(int(self._rng(self.rows[0], steps.start, 0).integers(2**62)), model.device):
             for (rows,) in self._batches(steps):
                 for part in rows.split(at_once):  # Gradients add up, so memory stays bounded.
                     outputs = network.forward(problem.inputs(part), is_training=True)
-                    losses = problem.loss.per_row(outputs, problem.targets[part])
-                    (losses.sum() * (scale / len(rows))).backward()
+                    encoded = problem.loss.encode(problem.targets[part])
+                    errors = problem.loss.gradient(outputs.detach(), encoded)
+                    outputs.backward(errors.mul_(scale / len(rows)))
                 optimiser.step(scale)
         return network.state()[None]
 

@@ -8,11 +8,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
-from torch_oracles import federated_loop, flat, mean_loss, network_like
+from torch_oracles import federated_loop, flat, mean_loss, network_like, plain_cnn_like
 
 import mcfl_abm as mcfl
 from mcfl_abm.data.dataset import Dataset
-from mcfl_abm.learning import stepped
 from mcfl_abm.learning.federation import Federation
 from mcfl_abm.learning.losses import Newsvendor, Portfolio
 from mcfl_abm.learning.problem import Problem
@@ -85,10 +84,11 @@ def test_a_module_with_batch_norm_is_averaged_buffers_and_all():
     assert_same(next(Federation(problem, clients).models([3])), expected)
 
 
-def test_a_large_batch_is_taken_in_parts_with_the_same_result(monkeypatch):
-    whole = trained(problem_of(model="corefed-cnn"))
-    monkeypatch.setattr(stepped, "NUMBERS_AT_ONCE", 48)
-    assert_same(trained(problem_of(model="corefed-cnn")), whole)
+@pytest.mark.parametrize("rows_at_once", [3, 99])
+def test_the_papers_cnn_equals_a_plain_one_whole_or_in_parts(rows_at_once):
+    problem = problem_of(model="cnn")
+    problem.network.rows_at_once, plain = rows_at_once, plain_cnn_like(problem)
+    assert_same(trained(problem), federated_loop(problem, CLIENTS, (3, 6), network=plain))
 
 
 def test_dropout_follows_the_seed_and_leaves_the_callers_generator_alone():
