@@ -9,7 +9,8 @@ from typing import Any
 from mcfl_abm.data.sources import read_object
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.workshop import Workshop, reading
-from mcfl_abm.runner import Progress, one_blas_thread, run_details, silent, simulate
+from mcfl_abm.process import one_blas_thread
+from mcfl_abm.runner import Progress, run_details, silent, simulate
 from mcfl_abm.scenario.files import IN_MEMORY, ScenarioSource, blamed_on, load_scenario
 from mcfl_abm.store.folder import check_destination, fresh_folder, write_run
 from mcfl_abm.store.manifest import new_manifest

@@ -1,13 +1,10 @@
 """One scenario to its tables. The command line, the API and batches all come through here."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 import msgspec
-from threadpoolctl import ThreadpoolController
 
 from mcfl_abm.data.describe import describe
 from mcfl_abm.game.value import Value
@@ -40,18 +37,6 @@ _STATUS_WARNINGS = {
 class Outcome:
     rows: Rows = field(default_factory=lambda: {name: [] for name in SCHEMAS})
     warnings: list[str] = field(default_factory=list)
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """Threads change the last digits of a sum, and would fight with other workers."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  It has its own BLAS, which must be loaded to be found.
-
-    return ThreadpoolController()
 
 
 def silent(task: str, done: int, total: int) -> None:

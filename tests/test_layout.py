@@ -1,7 +1,7 @@
 import ast
 
 LAYERS = [
-    {"errors", "text"},
+    {"errors", "text", "process"},
     {"game", "plugins"},
     {"scenario"},
     {"data", "payouts"},

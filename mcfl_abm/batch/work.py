@@ -1,5 +1,6 @@
 """Do runs and pack their results. This is all that a worker needs, here or on a cluster."""
 
+import gc
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
@@ -7,7 +8,8 @@ from msgspec.structs import replace
 from mcfl_abm.errors import InputError
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.workshop import Workshop
-from mcfl_abm.runner import one_blas_thread, simulate
+from mcfl_abm.process import one_blas_thread, rare_collections
+from mcfl_abm.runner import simulate
 from mcfl_abm.scenario.schema import Scenario
 from mcfl_abm.store.journal import Finished, pack, pack_failure
 
@@ -16,7 +18,7 @@ Job = tuple[str, Scenario, int]
 
 
 def work(jobs: Iterable[Job], workshop: Workshop) -> Iterator[Finished]:
-    with one_blas_thread():
+    with rare_collections(), one_blas_thread():
         for run_id, scenario, seed in jobs:
             try:
                 outcome = simulate(Setting(replace(scenario, seed=seed), workshop))
@@ -24,4 +26,5 @@ def work(jobs: Iterable[Job], workshop: Workshop) -> Iterator[Finished]:
             except Exception as error:  # One run's failure must not stop the others.
                 kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
                 finished = run_id, False, pack_failure(f"{kind}{error}")
+            gc.collect(1)  # Mesa's models are cycles, and would keep each seed's data alive.
             yield finished

@@ -1,5 +1,7 @@
 """The `mcfl` command. Commands import what they need when they run, so that --help is quick."""
 
+import atexit
+import gc
 import sys
 
 import click
@@ -7,6 +9,7 @@ import click
 from mcfl_abm import __version__
 from mcfl_abm.cli import looking, running, showing, studying
 from mcfl_abm.errors import InputError
+from mcfl_abm.process import rare_collections
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -24,7 +27,9 @@ for command in (*running.COMMANDS, *showing.COMMANDS, *studying.COMMANDS, *looki
     mcfl.add_command(command)
 
 
+@rare_collections()
 def main(arguments: list[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # A last collection would take most of a second to free nothing.
     try:
         sys.exit(mcfl.main(arguments, "mcfl", standalone_mode=False) or 0)
     except click.ClickException as error:

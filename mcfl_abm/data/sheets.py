@@ -16,7 +16,6 @@ import pandas as pd
 import pyarrow as pa
 
 from mcfl_abm.errors import InputError, counted, shown, suggestion
-from mcfl_abm.game.types import Ints
 from mcfl_abm.scenario.schema import Data
 from mcfl_abm.text import decode
 
@@ -26,7 +25,7 @@ _DELIMITERS = (",", ";", "\t", "|")
 _HEADER_WITHIN = 100  # Rows.
 _CELLS_PER_CHUNK = 500_000
 
-Row = tuple[int, Sequence[str]]  # The line number and the cells.
+Line = tuple[int, Sequence[str]]  # Its number and its cells.
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +95,7 @@ def _open_text(name: str, content: bytes, options: Data) -> Sheet:
         raise InputError(f"{name} is not text that can be read. Save it as CSV in UTF-8, or xlsx.")
     utf8 = text.encode()  # A StringIO would take four bytes for each character.
 
-    def rows(delimiter: str, strict: bool) -> Iterator[Row]:
+    def rows(delimiter: str, strict: bool) -> Iterator[Line]:
         lines = io.TextIOWrapper(io.BytesIO(utf8), encoding="utf-8")
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
         line = 0
@@ -133,7 +132,7 @@ def _open_workbook(name: str, content: bytes, options: Data) -> Sheet:
     except CalamineError as error:
         raise InputError(f"{name} cannot be read as a workbook: {error}. Save it again.") from None
 
-    def rows(title: str) -> Iterator[Row]:
+    def rows(title: str) -> Iterator[Line]:
         return ((line, [_as_text(c) for c in cells]) for line, cells in enumerate(sheets[title], 1))
 
     previews = {title: list(islice(rows(title), _HEADER_WITHIN)) for title in sheets}
@@ -157,19 +156,19 @@ def _wanted(options: Data) -> dict[str, str]:
     return {key: name for key, name in named.items() if name is not None}
 
 
-def _header_in(preview: Sequence[Row], options: Data) -> Row | None:
+def _header_in(preview: Sequence[Line], options: Data) -> Line | None:
     wanted = {folded(name) for name in _wanted(options).values()}
     fitting = [row for row in preview if wanted <= {folded(cell) for cell in row[1]}]
     # A title may be the target's name, so prefer a row that names more than one column.
     return next((row for row in fitting if _filled(row) > 1), next(iter(fitting), None))
 
 
-def _filled(row: Row) -> int:
+def _filled(row: Line) -> int:
     return sum(bool(cell.strip()) for cell in row[1])
 
 
 def _find_header(
-    name: str, previews: dict[str, list[Row]], options: Data
+    name: str, previews: dict[str, list[Line]], options: Data
 ) -> tuple[str, int, Sequence[str]]:
     """Pick the reading, and the line in it, that names the owner and target columns."""
     widest = {key: max(rows, key=_filled) for key, rows in previews.items() if rows}
@@ -208,25 +207,30 @@ def _checked_headers(name: str, header: Sequence[str]) -> list[str]:
     return headers
 
 
-def _gather(name: str, header: Sequence[str], body: Iterable[Row]) -> pd.DataFrame:
+def _gather(name: str, header: Sequence[str], body: Iterable[Line]) -> pd.DataFrame:
     """Collect the rows into Arrow columns, a chunk at a time to keep memory low."""
     width = max(index for index, cell in enumerate(header, start=1) if cell.strip())
     headers = _checked_headers(name, header[:width])
     rows = _even_rows(name, header[:width], body)
-    lines: list[Ints] = []
+    lines: list[int] = []
     chunks: list[list[pa.Array]] = []
-    while chunk := list(islice(rows, max(1, _CELLS_PER_CHUNK // width))):
-        numbers, cells = zip(*chunk, strict=True)
-        lines.append(np.array(numbers))
-        chunks.append([pa.array(column, pa.large_string()) for column in zip(*cells, strict=True)])
+    while True:
+        cells: list[str] = []  # One flat list: a list per row would keep the collector busy.
+        for line, row in islice(rows, max(1, _CELLS_PER_CHUNK // width)):
+            lines.append(line)
+            cells += row
+        if not cells:
+            break
+        flat = pa.array(cells, pa.large_string())
+        chunks.append([flat.take(np.arange(first, len(flat), width)) for first in range(width)])
     if not chunks:
         raise InputError(f"{name} has a header but no rows. Give one row per sample.")
     columns = [pa.chunked_array(parts) for parts in zip(*chunks, strict=True)]
     frame = pa.table(columns, names=headers).to_pandas(types_mapper=pd.ArrowDtype)
-    return pd.DataFrame(frame.set_axis(np.concatenate(lines)))
+    return pd.DataFrame(frame.set_axis(np.array(lines)))
 
 
-def _even_rows(name: str, header: Sequence[str], body: Iterable[Row]) -> Iterator[Row]:
+def _even_rows(name: str, header: Sequence[str], body: Iterable[Line]) -> Iterator[Line]:
     width = len(header)
     for line, cells in body:
         if not "".join(cells).strip() or cells[:width] == header:  # Blank, or the header again.

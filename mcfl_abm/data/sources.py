@@ -3,9 +3,11 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
@@ -15,6 +17,7 @@ from mcfl_abm.data.records import Records
 from mcfl_abm.data.sheets import Sheet, folded, open_sheet, read_bytes, sheet_of_frame
 from mcfl_abm.data.tables import read_targets, records_of_sheet
 from mcfl_abm.errors import InputError, SettingError, shown
+from mcfl_abm.game.types import Floats
 from mcfl_abm.scenario.files import IN_MEMORY
 from mcfl_abm.scenario.schema import Data
 
@@ -68,16 +71,14 @@ def _require_target(options: Data) -> None:
 
 
 def _digits(options: Data) -> Records:
-    from sklearn.datasets import load_digits
-
     for key in ("owner", "target"):
         if (name := getattr(options, key)) is not None:
             raise SettingError(
                 f"data.{key} is {shown(name)}, but the built-in digits have no columns to name. "
                 "Give a file as well, as with --data."
             )
-    pixels, labels = load_digits(return_X_y=True)
-    targets, classes = read_targets("digits", Column("digit", "number", labels * 1.0), options.task)
+    pixels, labels = _digit_arrays()
+    targets, classes = read_targets("digits", Column("digit", "number", labels), options.task)
     return Records(
         name="digits",
         digest=hashlib.sha256(pixels.tobytes() + labels.astype("<i8").tobytes()).hexdigest(),
@@ -86,6 +87,19 @@ def _digits(options: Data) -> Records:
         classes=classes,
         shape=(1, 8, 8),
     )
+
+
+def _digit_arrays() -> tuple[Floats, Floats]:
+    """Importing scikit-learn takes a second, so its file is read directly if it can be found."""
+    package = find_spec("sklearn")
+    path = Path((package and package.origin) or "").parent / "datasets" / "data" / "digits.csv.gz"
+    if path.is_file():
+        table = np.loadtxt(path, delimiter=",")
+        return table[:, :-1], table[:, -1]
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    return digits.data, digits.target.astype(float)
 
 
 def _read_folder(folder: Path, options: Data) -> Records:

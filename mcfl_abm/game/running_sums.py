@@ -8,13 +8,16 @@ then turns one table into a smaller one, by shifts and running sums. docs/model.
 from collections.abc import Iterator
 from functools import reduce
 from math import comb
+from threading import Lock
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from mcfl_abm.game.splits import Splits
 from mcfl_abm.game.types import Floats, Ints
+from mcfl_abm.game.value import Value
 
-MAX_OWN_IDENTITIES = 12  # `Lookup` adds terms of both signs, and loses a factor of 3 with each.
+MAX_OWN_IDENTITIES = 12  # `looked_up` adds terms of both signs: each identity triples the error.
 _MAX_IDENTITIES = 128
 _MAX_CELLS, _MAX_WORK = 2**24, 2**29
 _HEADROOM = 1e150  # The integrals span up to 370 orders of magnitude, so they start this high.
@@ -52,11 +55,16 @@ class RunningSums:
         table = self._all_joined(table, np.repeat(sizes, counts - 1))
         return unit * np.array(self._each_last(table, sizes))
 
-    def lookup(self, rivals: Ints, gains: Floats, size: int, limit: int) -> "Lookup":
-        table, unit = self._start(gains[: rivals.sum() + size], len(rivals) + limit)
+    @cached(LRUCache(_MAX_CELLS, getsizeof=lambda table: max(table.size, 2**14)), lock=Lock())
+    def lookup_table(self, rivals: tuple[int, ...], v: Value, size: int, limit: int) -> Floats:
+        """Row k (k + 1) / 2 + j is for j full identities out of k.
+
+        Games do not hold these: a finished Mesa model lingers until the collector finds it.
+        """
+        table, unit = self._start(v.gains[: sum(rivals) + size], len(rivals) + limit)
         # A last column of zeros stands for the owner giving everything.
-        table = np.pad(self._all_joined(table, np.sort(rivals)), ((0, 0), (0, 1)))
-        return Lookup(np.concatenate([np.zeros((1, size + 1)), *self.corners(table)]) * unit)
+        table = np.pad(self._all_joined(table, np.array(rivals)), ((0, 0), (0, 1)))
+        return np.concatenate([np.zeros((1, size + 1)), *self.corners(table)]) * unit
 
     def _start(self, gains: Floats, identities: int) -> tuple[Floats, float]:
         largest = float(np.abs(gains).max()) or 1.0
@@ -79,22 +87,17 @@ class RunningSums:
         ]
 
 
-class Lookup:
-    """An owner's payout for any action, as a sum over the subsets of its identities."""
-
-    def __init__(self, corners: Floats) -> None:
-        self._corners = corners  # Row k (k + 1) / 2 + j is for j full identities out of k.
-
-    def __call__(self, splits: Splits) -> Floats:
-        action, ways = np.arange(len(splits)), np.ones(len(splits))
-        row, column = splits.identities * (splits.identities + 1) // 2, np.zeros_like(action)
-        for sizes, counts in zip(splits.sizes.T, splits.counts.T, strict=True):
-            choices = counts[action] + 1
-            action, row, column = (part.repeat(choices) for part in (action, row, column))
-            full = np.arange(len(action)) - (choices.cumsum() - choices).repeat(choices)
-            ways = ways.repeat(choices) * _BINOMIALS[counts[action], full]
-            row, column = row + full, column + full * sizes[action]
-        return np.asarray(np.bincount(action, ways * self._corners[row, column]), dtype=float)
+def looked_up(table: Floats, splits: Splits) -> Floats:
+    """An owner's payout for each action, as a sum over the subsets of its identities."""
+    action, ways = np.arange(len(splits)), np.ones(len(splits))
+    row, column = splits.identities * (splits.identities + 1) // 2, np.zeros_like(action)
+    for sizes, counts in zip(splits.sizes.T, splits.counts.T, strict=True):
+        choices = counts[action] + 1
+        action, row, column = (part.repeat(choices) for part in (action, row, column))
+        full = np.arange(len(action)) - (choices.cumsum() - choices).repeat(choices)
+        ways = ways.repeat(choices) * _BINOMIALS[counts[action], full]
+        row, column = row + full, column + full * sizes[action]
+    return np.asarray(np.bincount(action, ways * table[row, column]), dtype=float)
 
 
 class MultiChoiceSums(RunningSums):

@@ -5,7 +5,7 @@ the other identities' G_j. Identities of one size share a factor.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -82,12 +82,14 @@ class ShapleyValue:
             return self.sums.payouts(distinct, counts, v.gains)[position]
         return self._payouts(distinct, counts, self.fourier(v, sizes, *extent))[position]
 
-    def lookup(self, rivals: Ints, v: Value, terms: Terms) -> running_sums.Lookup | None:
-        """A table of an owner's payouts, where v has no fit and the table is small enough."""
+    def lookup(self, rivals: Ints, v: Value, terms: Terms) -> Callable[[Splits], Floats] | None:
+        """Like `against`, but from a table. None if v has a fit, or the table would be large."""
         extent = int(rivals.sum()) + terms.size, len(rivals) + terms.limit
         if self.sums is None or _is_fitted(v) or not running_sums.fits(*extent, terms.limit):
             return None
-        return self.sums.lookup(rivals, v.gains, terms.size, terms.limit)
+        rising = tuple(np.sort(rivals).tolist())
+        table = partial(self.sums.lookup_table, rising, v, terms.size, terms.limit)
+        return lambda splits: running_sums.looked_up(table(), splits)
 
     def against(
         self, rivals: Ints, v: Value, terms: Terms, crowd: Crowd

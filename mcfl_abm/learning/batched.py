@@ -16,6 +16,7 @@ Clients = Sequence[Ints]
 """One array of row numbers per identity: all that the trainer learns of a game."""
 
 MEMORY_CAP = 2**24  # Numbers of working state in one cohort.
+_CACHED_ROWS = 2**15  # A cohort of more would be read from main memory at every step.
 _FREE_PADDING = 200  # Rows. Fewer cost less than a further cohort's calls.
 _RELU_BACKWARD = torch.ops.aten.threshold_backward.grad_input
 
@@ -25,7 +26,8 @@ def cohort_members(network: Dense, sizes: Ints) -> Iterator[Ints]:
     order = np.argsort(-sizes, kind="stable")
     while len(order):
         longest = int(sizes[order[0]])
-        candidates = sizes[order[: max(1, MEMORY_CAP // _state_per_client(network, longest))]]
+        most = min(MEMORY_CAP // _state_per_client(network, longest), _CACHED_ROWS // longest)
+        candidates = sizes[order[: max(1, most)]]
         fits = np.cumsum(longest - candidates) <= np.cumsum(candidates) / 4 + _FREE_PADDING
         count = len(fits) if fits.all() else int(np.argmin(fits))
         yield order[:count]

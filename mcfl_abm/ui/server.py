@@ -56,7 +56,7 @@ def serve(
         from solara.server.starlette import app
         from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-        from mcfl_abm.runner import one_blas_thread
+        from mcfl_abm.process import one_blas_thread
 
         address = f"http://{HOST}:{listener.getsockname()[1]}"
         announce(address)

@@ -1,6 +1,7 @@
 import re
 import shutil
 import sqlite3
+import weakref
 from pathlib import Path
 
 import pandas as pd
@@ -48,6 +49,19 @@ def test_a_sweeps_rows_are_those_of_single_runs():
         pd.testing.assert_frame_equal(
             getattr(part, name).drop(columns=added), getattr(single, name)
         )
+
+
+def test_a_run_is_freed_before_the_next_one_starts(monkeypatch):
+    settings, alive, simulate = weakref.WeakSet(), [], work.simulate
+
+    def watched(setting):
+        settings.add(setting)
+        alive.append(len(settings))
+        return simulate(setting)
+
+    monkeypatch.setattr(work, "simulate", watched)
+    mcfl.sweep(PLAN, "out", jobs=1)
+    assert alive == [1] * 8
 
 
 def test_swept_columns_hold_mixed_values_and_lists():

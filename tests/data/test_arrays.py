@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 
 import mcfl_abm as mcfl
+from mcfl_abm.data import sources
 from mcfl_abm.data.sources import read_object, read_source
 from mcfl_abm.scenario.schema import Data
 
@@ -126,3 +127,14 @@ def test_flambys_layout_with_made_up_images(cli):
     assert {row["data"] for row in table} == {"Fed-ISIC2019"}
     owners = mcfl.load("out/sweep").owners
     assert (owners["owner"][0], set(owners["size"])) == ("Barcelona", {10})
+
+
+@pytest.mark.parametrize("is_file_found", [True, False])
+def test_the_digits_are_scikit_learns(monkeypatch, is_file_found):
+    from sklearn.datasets import load_digits
+
+    if not is_file_found:
+        monkeypatch.setattr(sources, "find_spec", lambda name: None)
+    records, (pixels, labels) = read_source(Data()), load_digits(return_X_y=True)
+    np.testing.assert_array_equal(np.column_stack([c.values for c in records.columns]), pixels)
+    np.testing.assert_array_equal(records.targets, labels)
