@@ -14,7 +14,7 @@ from mcfl_abm.data.partition import apportion
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.curves import Power
 from mcfl_abm.game.mechanisms import shapley
-from mcfl_abm.game.situation import Options
+from mcfl_abm.game.situation import Choices
 from mcfl_abm.game.splits import even
 from mcfl_abm.game.splitting import SplittingGame
 from mcfl_abm.game.types import Ints
@@ -55,7 +55,7 @@ def _best_response(sizes: Ints, budget: float) -> Row:
     pairs = [(amount, count) for count in range(1, 11) for amount in range(count, terms.size + 1)]
     everything, chosen = even(*np.array(pairs).T), set()
 
-    def options() -> Options:
+    def options() -> Choices:
         return SplittingGame(shapley, v, [terms]).situation(0, honest).options
 
     search, scan = seconds(

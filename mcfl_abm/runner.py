@@ -7,12 +7,13 @@ from typing import Any
 import msgspec
 
 from mcfl_abm.data.describe import describe
+from mcfl_abm.game.types import Row, Rows
 from mcfl_abm.game.value import Value
-from mcfl_abm.models.logs import curve_rows, gains_alone, play_rows, result_rows
+from mcfl_abm.models.logs import curve_rows, gains_alone, labelled, play_rows, result_rows
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.sharing import model_of
 from mcfl_abm.scenario.parse import to_dict
-from mcfl_abm.store.tables import SCHEMAS, Row, Rows
+from mcfl_abm.store.tables import SCHEMAS
 
 Progress = Callable[[str, int, int], None]
 """Told what is being done, and how many of how many parts are finished."""
@@ -60,7 +61,7 @@ def simulate(setting: Setting, progress: Progress = silent) -> Outcome:
         for gain, owner in zip(gains, model.owners, strict=False):
             gain["final_utility"] = owner.standing.utility
         for name, rows in {"gains": gains, **play_rows(model), **result_rows(model)}.items():
-            outcome.rows[name] += [model.labels | row for row in rows]
+            outcome.rows[name] += labelled(model, rows)
     outcome.warnings += _arm_warnings(outcome.rows["summary"])
     return outcome
 

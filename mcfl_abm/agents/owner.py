@@ -36,11 +36,12 @@ class Owner(CellAgent):
         size: int,
         strategy: Strategy,
         rows: Ints | None,
+        starts_out: bool,
     ) -> None:
         super().__init__(model)
         self.index, self.name, self.size = index, name, size
         self.strategy, self.rows = strategy, rows
-        self.action: Action = model.opening(size)
+        self.action: Action = () if starts_out else (size,)
         self.planned: Action = self.action
         self.faced: Situation | None = None  # When it last chose.
         self._honest_utility: float | None = None
@@ -74,6 +75,6 @@ class Owner(CellAgent):
         return Neighbour(self.size, self.standing.action, utility, gain)
 
     def _neighbours(self) -> list[Neighbour]:
-        self.model.connect_owners()
-        others = sorted(self.cell.neighborhood.agents, key=lambda other: other.index)
+        around = self.model.network[self.index].neighborhood
+        others = sorted(around.agents, key=lambda other: other.index)
         return [other._as_seen() for other in others]

@@ -33,8 +33,11 @@ class Platform(mesa.Agent):
     game: Game
     settlement: Settlement
 
-    def __init__(self, model: mesa.Model, scenario: Scenario, trainer: "Trainer | None") -> None:
+    def __init__(
+        self, model: mesa.Model, scenario: Scenario, trainer: "Trainer | None", first: str
+    ) -> None:
         super().__init__(model)
+        self.first_mechanism, self.changes = first, list(scenario.platform.changes)
         self.settings, self.prices, self.trainer = scenario.training, scenario.platform, trainer
 
     def announce(self, mechanism: str, game: Game) -> None:

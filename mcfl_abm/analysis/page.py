@@ -16,6 +16,7 @@ import tomli_w
 
 from mcfl_abm.analysis import counsel, findings, plots, statistics
 from mcfl_abm.analysis.style import colour
+from mcfl_abm.analysis.wording import cell, words
 from mcfl_abm.errors import counted
 from mcfl_abm.store.folder import durable, writing_to
 from mcfl_abm.store.results import Results, load
@@ -130,7 +131,7 @@ def _of_sweep(results: Results) -> Content:
     bands = ", with 95% intervals over seeds" * (summary["seed"].nunique() > 1)
     for key in results.swept:
         for metric in ("samples" if results.is_sharing else "identities", "net_welfare"):
-            caption = f"{findings.words(metric)} against {key}{bands}"
+            caption = f"{words(metric)} against {key}{bands}"
             content.plots.append((caption, partial(plots.plot_sweep, results, key, metric)))
     if len(results.swept) >= 2:
         content.plots.append(
@@ -178,4 +179,4 @@ def _image(draw: Callable[..., Any]) -> str:
 
 def _cells(table: pd.DataFrame) -> list[list[str]]:
     rows = table.head(_MOST_ROWS).astype(object).to_numpy().tolist()
-    return [[str(header) for header in table], *([*map(findings.cell, r)] for r in rows)]
+    return [[str(header) for header in table], *([*map(cell, r)] for r in rows)]

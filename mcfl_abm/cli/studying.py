@@ -28,13 +28,13 @@ def reproduce(
 ) -> None:
     """Repeat an experiment of Qi and Zhu's, or of Mehta's slides."""
     from mcfl_abm.cli import display
-    from mcfl_abm.studies import reproduce as study
-    from mcfl_abm.studies.request import Request
+    from mcfl_abm.studies import experiments
+    from mcfl_abm.studies.experiments.request import Request
 
     folder = Path(out or f"runs/reproduce-{name}")
     overrides = options.overrides_of(assignments, None, None, None)
     with display.progress_display(time_left=True) as progress:
-        found = study.reproduce(Request(name, folder, seeds, data, overrides, progress))
+        found = experiments.reproduce(Request(name, folder, seeds, data, overrides, progress))
     if as_json:
         table = found.table.to_dict("records")
         display.print_json({"out": str(folder), "title": found.title, "table": table})

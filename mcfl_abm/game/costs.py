@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcfl_abm.game.types import Floats, Ints
+from mcfl_abm.game.types import Action, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,10 @@ class Terms:
     data_cost: float = 0.0
     identity_cost: float = 0.0
     identity_fee: float = 0.0
+
+    def allows(self, action: Action) -> bool:
+        fits = len(action) <= self.limit and sum(action) <= self.size * (1 + 1e-12)
+        return fits and min(action, default=1) > 0
 
     def cost(self, samples: Ints | int, identities: Ints | int) -> Floats:
         """Everything the owner pays, fees included."""

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import scipy  # Its optimisers load on first use, so the splitting game does not wait for them.
 
 from mcfl_abm.game.accuracy import Accuracy
 from mcfl_abm.game.costs import Terms
-from mcfl_abm.game.situation import Options, Response, Situation
+from mcfl_abm.game.situation import Response, Situation
 from mcfl_abm.game.splits import Splits
 from mcfl_abm.game.splitting import Settlement
 from mcfl_abm.game.types import Action, Floats, Ints, Profile
@@ -80,9 +80,8 @@ class SharingGame:
             return accuracy, self.beta * (costs - others)
         if self.rule == "mshap":
             counted = identities if self.counts_identities else np.ones_like(identities)
-            return accuracy, self.accuracy.shapley(
-                amounts, identities, counted
-            ) - counted * accuracy
+            gifts = self.accuracy.shapley(amounts, identities, counted)
+            return accuracy, gifts - counted * accuracy
         return accuracy, np.zeros_like(accuracy)
 
     def utilities(self, amounts: Floats, identities: Ints) -> Floats:
@@ -94,7 +93,7 @@ class SharingGame:
         accuracy, payments = self.rewards(amounts, identities)
         owners = list(zip(self.terms, profile, strict=True))
         return Settlement(
-            samples=cast(int, float(amounts.sum())),
+            samples=float(amounts.sum()),
             identities=sum(map(len, profile)),
             value=float(accuracy.sum()),
             payouts=payments,
@@ -110,7 +109,7 @@ class SharingGame:
     def situation(self, owner: int, profile: Profile) -> Situation:
         own = self.terms[owner]
         terms = own if self.rule == "mshap" else replace(own, limit=1)
-        return Situation(profile[owner], cast(Options, _Shares(self, owner, terms, profile)))
+        return Situation(profile[owner], _Shares(self, owner, terms, profile))
 
     def best_welfare(self, welfare: Callable[[Floats], float], reached: Floats) -> float:
         """The most that `welfare` gives any amounts, by local search from three starts."""
@@ -146,14 +145,13 @@ class SharingGame:
 
 def as_arrays(profile: Sequence[Action]) -> tuple[Floats, Ints]:
     """Amounts and identities. An owner who shares nothing is still a member."""
-    return np.array([sum(a) for a in profile], dtype=float), np.array(
-        [max(len(a), 1) for a in profile]
-    )
+    amounts = np.array([sum(action) for action in profile], dtype=float)
+    return amounts, np.array([max(len(action), 1) for action in profile])
 
 
 @dataclass(frozen=True, eq=False)
 class _Shares:
-    """One owner's options. It answers to the same names as `Options`."""
+    """An owner's `Choices` in real amounts."""
 
     game: SharingGame
     owner: int
@@ -182,10 +180,7 @@ class _Shares:
             )
         actions: list[Action] = [()]
         for count in range(1, self.terms.limit + 1):
-
-            def along(amounts: Floats, count: Any = count) -> Floats:
-                return self._at(amounts, count)
-
+            along = partial(self._at, count=count)
             actions.append(spread(size if is_binary else argmax_on(along, size), count))
         found = [self.utility(action) for action in actions]
         enough = max(found) - self.tolerance(max(found))

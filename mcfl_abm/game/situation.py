@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
+from mcfl_abm.errors import shown
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.search import Tried
 from mcfl_abm.game.splits import Splits
@@ -33,9 +35,28 @@ class Neighbour:
     gain: float  # Since the honest start.
 
 
+class Choices(Protocol):
+    """Everything an owner could do against fixed rivals. It outlives the owner's own moves."""
+
+    @property
+    def terms(self) -> Terms: ...
+
+    @property
+    def best(self) -> Response: ...
+
+    def best_unsplit(self) -> Response: ...
+
+    def utilities(self, splits: Splits) -> Floats: ...
+
+    def utility(self, action: Action) -> float: ...
+
+    def tolerance(self, utility: float) -> float:
+        """How far below this utility another still ties with it."""
+
+
 @dataclass(frozen=True, eq=False)
 class Options:
-    """Everything an owner could do against fixed rivals. It outlives the owner's own moves."""
+    """An owner's `Choices` in whole samples."""
 
     terms: Terms
     payouts: Callable[[Splits], Floats]
@@ -98,7 +119,7 @@ class Situation:
     """What a strategy sees. `neighbours()` lists the owners next to it in the network."""
 
     current: Action
-    options: Options
+    options: Choices
     neighbours: Callable[[], Sequence[Neighbour]] = tuple
     me: Neighbour | None = None
 
@@ -123,6 +144,13 @@ class Situation:
 
     def utility(self, actions: Iterable[Action]) -> Floats:
         """The owner's utility under each of these actions."""
+        actions = list(actions)
+        for action in actions:
+            if not self.options.terms.allows(action):
+                raise ValueError(
+                    f"{shown(action)} is not at most {self.limit} positive sizes "
+                    f"that add up to at most {self.size}"
+                )
         return self.options.utilities(Splits.of(actions))
 
     def best(self) -> Response:

@@ -24,7 +24,7 @@ from mcfl_abm.game.value import Value
 class Settlement:
     """Who gets and pays what at one profile. The arrays have one entry per owner."""
 
-    samples: int
+    samples: float  # Whole, but for the sharing game.
     identities: int
     value: float
     payouts: Floats

@@ -1,6 +1,6 @@
-"""Names for the shapes that pass between the game's modules."""
+"""Names for the shapes that pass between modules."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,5 +16,9 @@ Profile = tuple[Action, ...]
 
 Certificate = Literal["exact", "theorem", "searched"]
 Status = Literal["equilibrium", "stalled", "cycle", "max_rounds"]
+
+Row = dict[str, Any]
+Rows = dict[str, list[Row]]
+"""Each table's rows. A column that a row leaves out is null."""
 
 SHARING_RULES = ("none", "threshold", "shaping", "cost-sharing", "mshap")

@@ -6,6 +6,7 @@ A coalition S blocks model c if the models that all of S strictly prefer to c ma
 
 import math
 from fractions import Fraction
+from numbers import Real
 
 import networkx as nx
 import numpy as np
@@ -20,7 +21,9 @@ def veto_core(
 ) -> list[int]:
     """Return the models that no coalition blocks by more than epsilon; utility[owner][model]."""
     table, whole = _checked(utility, weights)
-    models, slack = table.shape[1], Fraction(epsilon).limit_denominator(10**9)
+    if not (isinstance(epsilon, Real) and -1 <= epsilon <= 1):
+        raise InputError(f"epsilon is {shown(epsilon)}. Give a number from -1 to 1.")
+    models, slack = table.shape[1], Fraction(float(epsilon)).limit_denominator(10**9)
     return [
         c
         for c in range(models)
@@ -38,7 +41,12 @@ def veto_epsilon(
     """
     table, whole = _checked(drawn, weights)
     owners, draws = table.shape
-    excess = _excess(table <= np.reshape(own, (owners, 1)), whole, draws)
+    held = _as_floats(own).ravel()
+    if len(held) != owners or np.isnan(held).any():
+        raise InputError(f"own is {shown(own)}. Give one utility for each of the {owners} owners.")
+    if not (isinstance(risk, Real) and 0 < risk < 1):
+        raise InputError(f"risk is {shown(risk)}. Give a number between 0 and 1.")
+    excess = _excess(table <= held[:, None], whole, draws)
     return float(excess), math.sqrt(((owners + 1) * math.log(2) - math.log(risk)) / (2 * draws))
 
 
@@ -74,12 +82,17 @@ def _excess(no_better: NDArray[np.bool_], whole: list[int], models: int) -> Frac
     return Fraction(total * no_better.shape[1] - flow, total * models)
 
 
-def _checked(utility: ArrayLike, weights: ArrayLike | None) -> tuple[Floats, list[int]]:
+def _as_floats(given: ArrayLike) -> Floats:
+    """Empty if it holds anything but numbers, or rows of unlike length."""
     try:
-        table = np.asarray(utility, dtype=np.float64)
-        given = np.ones(len(table)) if weights is None else np.asarray(weights, dtype=np.float64)
+        return np.atleast_1d(np.asarray(given, dtype=np.float64))
     except (TypeError, ValueError):
-        table = given = np.zeros(0)
+        return np.zeros(0)
+
+
+def _checked(utility: ArrayLike, weights: ArrayLike | None) -> tuple[Floats, list[int]]:
+    table = _as_floats(utility)
+    given = np.ones(len(table)) if weights is None else _as_floats(weights)
     if table.ndim != 2 or table.size == 0 or np.isnan(table).any():
         raise InputError(
             f"utility is {shown(utility)}. Give a row of numbers per owner, all as long."

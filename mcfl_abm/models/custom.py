@@ -44,8 +44,7 @@ class CustomStrategy:
             is_whole = action == tuple(sorted(returned, reverse=True))
         except (TypeError, ValueError, OverflowError):
             action, is_whole = (), False
-        fits = len(action) <= situation.limit and sum(action) <= situation.size
-        if not (is_whole and fits and min(action, default=1) >= 1):
+        if not (is_whole and situation.options.terms.allows(action)):
             raise InputError(
                 f"{self.name} returned {shown(returned)}. It must return at most {situation.limit} "
                 f"positive whole numbers that add up to at most {situation.size}."

@@ -1,17 +1,14 @@
 """How fair a trained model is to the true owners, as rows of the run's tables."""
 
-from typing import Any
-
 import numpy as np
 
 from mcfl_abm.agents.platform import Trained
 from mcfl_abm.game.core import BLOCKS_ABOVE, EVERY_COALITION_UP_TO, CoreCheck
+from mcfl_abm.game.types import Row
 from mcfl_abm.models.splitting import SplittingModel
 
 
-def fairness_rows(
-    model: SplittingModel, trained: Trained
-) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+def fairness_rows(model: SplittingModel, trained: Trained) -> tuple[Row, list[Row]]:
     """Return columns for the summary, and a row for each owner that takes part."""
     trainer = model.platform.trainer
     if trainer is None or trained.history is None or trained.history.model is None:
@@ -22,11 +19,11 @@ def fairness_rows(
     members = [owner for owner in model.owners if owner.action]
     owners = Groups(problem, [o.rows[: sum(o.action)] for o in members if o.rows is not None])
     with problem.running():
-        bound = Groups(problem, model.clients(model.profile)).utility_bound()
+        bound = Groups(problem, model.setting.clients(model.profile)).utility_bound()
         losses = owners.losses(trained.history.model)
         weights = owners.sizes * 1.0 if settings.weights == "size" else np.ones(len(members))
         products = owners.sizes * losses
-        summary: dict[str, Any] = {"utility_bound": bound, "worst_loss": float(losses.max())}
+        summary: Row = {"utility_bound": bound, "worst_loss": float(losses.max())}
         summary["loss_ratio"] = float(products.max() / products.min()) if products.min() else None
         rows = [
             {

@@ -1,17 +1,19 @@
 """A model's state as rows of the run's tables."""
 
-from typing import Any
-
-import numpy as np
-
 from mcfl_abm.agents.platform import Trained
-from mcfl_abm.game.splitting import identity_sizes
+from mcfl_abm.game.types import Row, Rows
+from mcfl_abm.models.reporters import OWNER_REPORTERS
 from mcfl_abm.models.setting import Setting
-from mcfl_abm.models.sharing import SharingModel
-from mcfl_abm.models.splitting import OWNER_REPORTERS, SplittingModel
+from mcfl_abm.models.splitting import SplittingModel
+from mcfl_abm.models.summary import summary_row
+from mcfl_abm.plugins import short_name
 
-Row = dict[str, Any]
-Rows = dict[str, list[Row]]
+
+def labelled(model: SplittingModel, rows: list[Row]) -> list[Row]:
+    """The arm is named after the first mechanism, whichever is in force by now."""
+    platform = model.platform
+    arm = model.setting.arm_name(platform.first_mechanism)
+    return [{"arm": arm, "mechanism": short_name(platform.mechanism), **row} for row in rows]
 
 
 def curve_rows(setting: Setting) -> list[Row]:
@@ -68,7 +70,7 @@ def play_rows(model: SplittingModel) -> Rows:
 def result_rows(model: SplittingModel) -> Rows:
     """Train on the current profile, and sum up."""
     trained = model.train()
-    summary, rows = _summary_row(model, trained), _training_rows(model, trained)
+    summary, rows = summary_row(model, trained), _training_rows(model, trained)
     if rules := model.platform.settings.aggregation:
         from mcfl_abm.models.fairness import fairness_rows
 
@@ -99,70 +101,3 @@ def _training_rows(model: SplittingModel, trained: Trained) -> Rows:
             for syncs, loss in enumerate(scan.losses if scan else (), start=1)
         ],
     }
-
-
-def _summary_row(model: SplittingModel, trained: Trained) -> Row:
-    platform, settled = model.platform, model.platform.settlement
-    paid, fees = float(settled.payouts.sum()), float(settled.fees.sum())
-    honest = model.train(model.honest_profile)
-    certificates = {owner.standing.certificate for owner in model.owners}
-    row: Row = {
-        "status": model.status,
-        "certificate": next(c for c in ("searched", "theorem", "exact") if c in certificates),
-        "rounds": model.round,
-        "identities": settled.identities,
-        "samples": settled.samples,
-        "value": settled.value,
-        "paid": paid,
-        "paid_share": paid / settled.value if settled.value else None,
-        "fees": fees,
-        "max_regret": model.max_regret,
-        "n_sync": trained.n_sync,
-        "sync_flag": trained.flag,
-        "honest_n_sync": honest.n_sync,
-        "honest_sync_cost": honest.n_sync and platform.bill(honest.n_sync, len(model.owners)),
-    }
-    if (planned := model.optimum()) is not None:
-        row["optimal_welfare"] = planned.welfare
-    if trained.n_sync is not None:
-        cost = platform.bill(trained.n_sync, settled.identities)
-        row["traffic_cost"] = cost - platform.prices.sync_cost * trained.n_sync
-        row["sync_cost"], row["system_efficiency"] = cost, paid - cost
-        row["social_welfare"] = settled.value - cost
-        row["net_welfare"] = settled.value - cost - (float(settled.costs.sum()) - fees)
-        messages, size = platform.traffic(settled.identities)
-        row["messages"] = messages * trained.n_sync
-        row["bytes"] = size * trained.n_sync if platform.trainer else None
-    if isinstance(model, SharingModel):
-        row |= model.measures(row.get("sync_cost", 0.0))
-    elif model.setting.scenario.all_equilibria:
-        found = model.equilibria()
-        row |= {"equilibria": len(found.profiles), "cycles": len(found.cycles)}
-        row |= {key: getattr(found, key) for key in ("price_of_anarchy", "price_of_stability")}
-    return row | _scores(model, trained, honest) | _paid_interval(model)
-
-
-def _scores(model: SplittingModel, trained: Trained, honest: Trained) -> Row:
-    trainer = model.platform.trainer
-    if trainer is None or trained.history is None:
-        return {}
-    row: Row = {}
-    if final := trained.history.final:
-        row["train_loss"] = final.train_loss
-        row |= {f"test_{name}": figure for name, figure in final.test.items()}
-    if thrifty := trainer.train(model.clients(model.profile), honest.schedule).final:
-        row |= {f"test_{name}_at_honest_syncs": figure for name, figure in thrifty.test.items()}
-    return row
-
-
-def _paid_interval(model: SplittingModel) -> Row:
-    """Marginal payouts rest on the measured curve's tail, so say how far refits move them."""
-    setting = model.setting
-    if setting.curve is None or model.platform.mechanism != "marginal":
-        return {}
-    sizes = identity_sizes(model.profile).astype(float)
-    curves = [setting.priced(fit) for fit in (setting.curve.fit, *setting.curve.refits)]
-    paid = [float((c.at(sizes.sum()) - c.at(sizes.sum() - sizes)).sum()) for c in curves]
-    paid = [p - paid[0] + float(model.platform.settlement.payouts.sum()) for p in paid]
-    low, high = np.quantile(paid, [0.05, 0.95]).tolist()
-    return {"paid_low": min(low, paid[0]), "paid_high": max(high, paid[0])}

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from mcfl_abm.agents.strategies import Strategy, built_in
 from mcfl_abm.data.dataset import numbered_owners
+from mcfl_abm.data.partition import apportion
 from mcfl_abm.errors import SettingError, shown
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.curves import Curve, Guarantee, Saturating, Table
@@ -18,12 +19,12 @@ from mcfl_abm.game.net import OnNetValue
 from mcfl_abm.game.response_graph import check_enumerable
 from mcfl_abm.game.rowwise import MAX_VALUED_SAMPLES, ROW_MECHANISMS, RowGame, RowValue
 from mcfl_abm.game.splitting import Game, SplittingGame
-from mcfl_abm.game.types import Action, Ints
+from mcfl_abm.game.types import Action, Ints, Profile
 from mcfl_abm.game.value import Value, tabulate
 from mcfl_abm.game.weighted import Weighted
 from mcfl_abm.models.custom import CustomMechanism, CustomStrategy, custom_value
 from mcfl_abm.models.networks import owner_network
-from mcfl_abm.models.terms_of_sharing import sharing_game
+from mcfl_abm.models.sharing_rules import sharing_game
 from mcfl_abm.models.workshop import Workshop
 from mcfl_abm.plugins import is_plugin, short_name
 from mcfl_abm.scenario import population
@@ -178,6 +179,26 @@ class Setting:
             labels = self.dataset.targets[self.dataset.owner_rows[owner][given]]
             given = np.argsort(labels, kind="stable")
         return np.split(given, np.cumsum(action))[:-1] if action else []
+
+    def clients(self, profile: Profile) -> list[Ints]:
+        """The rows that each identity of this profile trains on."""
+        assert self.dataset is not None
+        actions = self.in_whole_rows(profile)
+        return [
+            rows[part]
+            for owner, rows in enumerate(self.dataset.owner_rows)
+            for part in self.slices(owner, actions[owner])
+        ]
+
+    def in_whole_rows(self, profile: Profile) -> Profile:
+        """The sharing game's amounts are real numbers, and are rounded for training."""
+        if self.scenario.game != "sharing":
+            return profile
+        rows = [round(sum(action)) for action in profile]
+        return tuple(
+            tuple(apportion(total, [1] * min(len(action), total)).tolist()) if total else ()
+            for total, action in zip(rows, profile, strict=True)
+        )
 
     def check_mechanism(self, name: str) -> None:
         if self.scenario.game == "sharing" or not is_plugin(name):

@@ -1,67 +1,26 @@
 """The splitting game as a Mesa model. One step is one round."""
 
 import inspect
-from collections.abc import Callable
-from copy import copy
+from functools import cached_property
 from typing import Any
 
 import mesa
-import numpy as np
 from mesa.discrete_space import Network
-from msgspec.structs import replace
 
 from mcfl_abm.agents.owner import Owner
 from mcfl_abm.agents.platform import Platform, Trained
 from mcfl_abm.agents.strategies import CONTENT_WITHOUT_REGRET
 from mcfl_abm.errors import InputError
 from mcfl_abm.game.response_graph import Equilibria, all_equilibria
-from mcfl_abm.game.types import Action, Ints, Profile, Status
-from mcfl_abm.game.value import Value
-from mcfl_abm.game.welfare import Optimum, optimum
+from mcfl_abm.game.types import Profile, Status
 from mcfl_abm.models.custom import CustomStrategy
 from mcfl_abm.models.networks import owner_network
+from mcfl_abm.models.reporters import new_collector
 from mcfl_abm.models.setting import Setting
-from mcfl_abm.plugins import short_name
 from mcfl_abm.scenario.files import ScenarioSource, load_scenario
 from mcfl_abm.scenario.keys import key_types, read_value
 from mcfl_abm.scenario.overrides import from_keywords
 from mcfl_abm.scenario.schema import Platform as PlatformKeys
-from mcfl_abm.scenario.schema import Scenario
-
-
-def _of_owner(report: Callable[[Any], Any]) -> Callable[[mesa.Agent], Any]:
-    """Mesa asks every agent; the platform's row stays empty."""
-    return lambda agent: report(agent) if isinstance(agent, Owner) else None
-
-
-MODEL_REPORTERS: dict[str, Callable[[Any], Any]] = {
-    "round": lambda model: model.round,
-    "announced": lambda model: short_name(model.platform.mechanism),
-    "fee": lambda model: model.platform.identity_fee,
-    "identities": lambda model: model.platform.settlement.identities,
-    "samples": lambda model: model.platform.settlement.samples,
-    "value": lambda model: model.platform.settlement.value,
-    "paid": lambda model: float(model.platform.settlement.payouts.sum()),
-    "max_regret": lambda model: model.max_regret,
-    "status": lambda model: model.status,
-}
-OWNER_REPORTERS: dict[str, Callable[[Any], Any]] = {
-    "owner": lambda owner: owner.name,
-    "owner_strategy": lambda owner: short_name(owner.model.setting.strategy_names[owner.index]),
-    "size": lambda owner: owner.size,
-    "provided": lambda owner: sum(owner.action),
-    "owner_identities": lambda owner: len(owner.action),  # batch_run merges both kinds of column.
-    "split": lambda owner: owner.action,
-    "payout": lambda owner: owner.standing.payout,
-    "payout_error": lambda owner: owner.standing.payout_error,
-    "cost": lambda owner: owner.standing.cost,
-    "fees": lambda owner: owner.standing.fees,
-    "accuracy": lambda owner: owner.standing.accuracy,
-    "utility": lambda owner: owner.standing.utility,
-    "standalone_value": lambda owner: owner.model.platform.game.standalone(owner.index),
-    "regret": lambda owner: owner.standing.regret,
-    "certificate": lambda owner: owner.standing.certificate,
-}
 
 
 class SplittingModel(mesa.Model):
@@ -72,7 +31,7 @@ class SplittingModel(mesa.Model):
     In a `mesa.batch_run` grid, vary `run_seed`: Mesa 3.5 discards `seed` and `rng` there.
     """
 
-    game_name = "splitting"
+    _game = "splitting"
 
     def __init__(
         self,
@@ -83,33 +42,29 @@ class SplittingModel(mesa.Model):
         **kwargs: Any,  # SolaraViz accepts only this name.
     ) -> None:
         self.setting = setting = _setting(
-            scenario, self.game_name, run_seed if rng is None else rng, kwargs
+            scenario, self._game, run_seed if rng is None else rng, kwargs
         )
-        if (game := setting.scenario.game) != self.game_name:
+        if (game := setting.scenario.game) != self._game:
             raise InputError(f"This scenario is a {game} game. Use {game.capitalize()}Model.")
         super().__init__(rng=setting.scenario.seed)
         mechanism = mechanism or setting.scenario.platform.mechanisms[0]
 
         rows = setting.dataset.owner_rows if setting.dataset else [None] * len(setting.sizes)
         self.owners = [
-            Owner(self, index, *traits)
+            Owner(self, index, *traits, starts_out=game == "sharing")
             for index, traits in enumerate(
                 zip(setting.names, setting.sizes, setting.strategies(), rows, strict=True)
             )
         ]
-        self.platform = Platform(self, setting.scenario, setting.trainer)
+        self.platform = Platform(self, setting.scenario, setting.trainer, mechanism)
         # Mesa 3.3 keys its id counters by model, which would keep every model alive.
         getattr(mesa.Agent, "_ids", {}).pop(self, None)
 
-        self.datacollector = mesa.DataCollector(
-            MODEL_REPORTERS, {name: _of_owner(report) for name, report in OWNER_REPORTERS.items()}
-        )
+        self.datacollector = new_collector()
         self.round = 0
         self.status: Status | None = None
         self.honest_profile: Profile = tuple((size,) for size in setting.sizes)
         self._seen: set[Profile] = set()  # Since the last random draw or change of rules.
-        self._changes = list(setting.scenario.platform.changes)
-        self._first_mechanism, self._has_network = mechanism, False
         self._is_settled = False  # Whether nobody wanted to move in the last round.
         fee = setting.scenario.platform.identity_fee
         self.platform.announce(mechanism, setting.game(mechanism, fee))
@@ -123,31 +78,15 @@ class SplittingModel(mesa.Model):
     def max_regret(self) -> float:
         return max(owner.standing.regret for owner in self.owners)
 
-    @property
-    def labels(self) -> dict[str, str]:
-        """The arm is named after the first mechanism, whichever is in force by now."""
-        arm = self.setting.arm_name(self._first_mechanism)
-        return {"arm": arm, "mechanism": short_name(self.platform.mechanism)}
-
-    def opening(self, size: int) -> Action:
-        """What an owner of this size does before the first round."""
-        return (size,)
-
-    def as_scenario(self) -> Scenario:
-        """The scenario that repeats this play, with any changes of rule made along the way."""
+    @cached_property
+    def network(self) -> Network:
+        """Mesa's space of who sees whom. The owners are placed in it when it is first asked for."""
         scenario = self.setting.scenario
-        platform = replace(
-            scenario.platform, mechanisms=(self._first_mechanism,), changes=tuple(self._changes)
-        )
-        last = max([scenario.max_rounds, *(change.round for change in self._changes)])
-        training = replace(scenario.training, aggregation=scenario.training.aggregation[:1])
-        return replace(scenario, platform=platform, training=training, max_rounds=last)
-
-    def snapshot(self) -> "SplittingModel":
-        """A copy to train on and sum up while this model plays on. It must not be stepped."""
-        still = copy(self)
-        still.platform, still.owners = copy(self.platform), [copy(owner) for owner in self.owners]
-        return still
+        graph = owner_network(scenario.owners, self.setting.names, scenario.seed)
+        network = Network(graph, capacity=1, random=self.random)
+        for owner in self.owners:
+            owner.cell = network[owner.index]
+        return network
 
     def step(self) -> None:
         if self.status is not None:
@@ -164,7 +103,7 @@ class SplittingModel(mesa.Model):
         """Announce another mechanism or fee from the next round on, even if play had ended."""
         change = {"round": self.round + 1, "mechanism": mechanism, "identity_fee": identity_fee}
         self.setting.check_mechanism(mechanism or self.platform.mechanism)
-        self._changes += read_value("change", [change], key_types(PlatformKeys)["changes"])
+        self.platform.changes += read_value("change", [change], key_types(PlatformKeys)["changes"])
         self.status, self.running = None, True
 
     def play(self) -> None:
@@ -172,47 +111,16 @@ class SplittingModel(mesa.Model):
         while self.status is None:
             self.step()
 
-    def connect_owners(self) -> None:
-        """Place the owners in Mesa's network space. That waits until somebody looks around."""
-        if not self._has_network:
-            scenario = self.setting.scenario
-            graph = owner_network(scenario.owners, self.setting.names, scenario.seed)
-            self.network, self._has_network = Network(graph, capacity=1, random=self.random), True
-            for owner in self.owners:
-                owner.cell = self.network[owner.index]
-
-    def clients(self, profile: Profile) -> list[Ints]:
-        """The rows that each identity of this profile trains on."""
-        assert self.setting.dataset is not None
-        return [
-            rows[part]
-            for owner, rows in enumerate(self.setting.dataset.owner_rows)
-            for part in self.setting.slices(owner, profile[owner])
-        ]
-
     def train(self, profile: Profile | None = None) -> Trained:
         """Have the platform train on a profile, by default the current one."""
-        profile = self.profile if profile is None else profile
+        profile = self.setting.in_whole_rows(self.profile if profile is None else profile)
         if self.setting.dataset is None:
             return self.platform.count_syncs(sum(map(len, profile)))
-        clients, trainer = self.clients(profile), self.platform.trainer
+        clients, trainer = self.setting.clients(profile), self.platform.trainer
         if trainer and clients and self.platform.settings.aggregation:
             names = [o.name for o, action in zip(self.owners, profile, strict=True) for _ in action]
             trainer.check_utility_bound(clients, names)
         return self.platform.train(clients)
-
-    def optimum(self) -> Optimum | None:
-        """A planner's choice. Where counts are measured, any coalition is given the honest one."""
-        owners = len(self.owners)
-        honest = self.train(self.honest_profile)
-        if honest.n_sync is None or not isinstance(self.setting.value, Value):
-            return None
-        if honest.scan is None:
-            counts = [self.platform.count_syncs(members).n_sync for members in range(owners + 1)]
-        else:
-            counts = [0, *[honest.n_sync] * owners]
-        bills = np.array([self.platform.bill(n or 0, members) for members, n in enumerate(counts)])
-        return optimum(self.setting.value, self.setting.terms, bills)
 
     def equilibria(self) -> Equilibria:
         """List every profile of a small game under the rules now in force; see `Equilibria`."""
@@ -226,14 +134,11 @@ class SplittingModel(mesa.Model):
         return all_equilibria(self.platform.game, welfare)
 
     def _announce_changes(self) -> None:
-        for change in self._changes:
+        for change in self.platform.changes:
             if change.round == self.round:
                 mechanism = change.mechanism or self.platform.mechanism
-                fee = (
-                    self.platform.identity_fee
-                    if change.identity_fee is None
-                    else change.identity_fee
-                )
+                fee = change.identity_fee
+                fee = self.platform.identity_fee if fee is None else fee
                 self.platform.announce(mechanism, self.setting.game(mechanism, fee))
                 self._seen.clear()
 
@@ -266,7 +171,7 @@ class SplittingModel(mesa.Model):
         self.datacollector.collect(self)
 
     def _ending(self) -> Status | None:
-        if any(change.round > self.round for change in self._changes):
+        if any(change.round > self.round for change in self.platform.changes):
             return None
         is_last = self.round >= self.setting.scenario.max_rounds
         is_content = set(self.setting.strategy_names).issubset(CONTENT_WITHOUT_REGRET)

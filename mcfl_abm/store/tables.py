@@ -6,10 +6,6 @@ from typing import Any
 
 import pyarrow as pa
 
-Row = dict[str, Any]
-Rows = dict[str, list[Row]]
-"""Each table's rows. A column that a row leaves out is null."""
-
 _TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
 
 

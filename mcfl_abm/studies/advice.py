@@ -12,9 +12,10 @@ from msgspec.structs import replace
 from mcfl_abm.api import run_and_save
 from mcfl_abm.errors import InputError
 from mcfl_abm.game.costs import Terms
+from mcfl_abm.game.types import Row
 from mcfl_abm.game.value import Value, tabulate
 from mcfl_abm.game.welfare import optimum
-from mcfl_abm.models.logs import Row, result_rows
+from mcfl_abm.models.logs import result_rows
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.splitting import SplittingModel
 from mcfl_abm.plugins import short_name

@@ -14,17 +14,18 @@ import tomli_w
 from mcfl_abm.analysis.export import to_csv
 from mcfl_abm.analysis.statistics import interval
 from mcfl_abm.game.mechanisms import MECHANISMS
+from mcfl_abm.game.types import Row
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.splitting import SplittingModel
 from mcfl_abm.plugins import short_name
 from mcfl_abm.runner import Progress
 from mcfl_abm.scenario.files import load_scenario
 from mcfl_abm.store.folder import durable, writing_to
-from mcfl_abm.store.tables import Row
-from mcfl_abm.studies.claims import CLAIMS, PROPERTIES
-from mcfl_abm.studies.fair import FAIR_CLAIMS
-from mcfl_abm.studies.payments import SHARING_CLAIMS
-from mcfl_abm.studies.trials import Premises, Shape, Verdict, judge
+from mcfl_abm.studies.claims.fair_training import FAIR_CLAIMS
+from mcfl_abm.studies.claims.properties import PROPERTIES
+from mcfl_abm.studies.claims.qi_zhu import CLAIMS
+from mcfl_abm.studies.claims.sharing import SHARING_CLAIMS
+from mcfl_abm.studies.claims.trials import Premises, Shape, Verdict, judge
 
 SHAPES: tuple[Shape, ...] = ("concave", "linear", "convex")
 _SPLITS, _GROWTH_SEEDS = (1, 2, 3, 5, 10), 5

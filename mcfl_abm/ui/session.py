@@ -5,16 +5,19 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import tomli_w
+from msgspec import structs
 
 from mcfl_abm.analysis.export import to_csv
 from mcfl_abm.errors import InputError
 from mcfl_abm.game.rowwise import RowValue
-from mcfl_abm.models.logs import play_rows, result_rows
+from mcfl_abm.game.types import Rows
+from mcfl_abm.models.logs import labelled, play_rows, result_rows
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.sharing import model_of
 from mcfl_abm.models.splitting import SplittingModel
@@ -23,7 +26,7 @@ from mcfl_abm.plugins import short_name
 from mcfl_abm.scenario.files import load_scenario
 from mcfl_abm.scenario.parse import plugins_of, to_dict
 from mcfl_abm.scenario.schema import Scenario
-from mcfl_abm.store.tables import Rows, to_arrow
+from mcfl_abm.store.tables import to_arrow
 from mcfl_abm.ui.panels import Reasons
 from mcfl_abm.ui.view import View
 
@@ -95,7 +98,7 @@ class Session:
     def scenario_file(self) -> bytes:
         """The scenario with which `mcfl run` repeats this play, changes of rule included."""
         assert self._model is not None
-        return tomli_w.dumps(to_dict(self._model.as_scenario())).encode()
+        return tomli_w.dumps(to_dict(_as_played(self._model))).encode()
 
     def csv(self, table: str) -> bytes:
         def export() -> bytes:
@@ -103,9 +106,10 @@ class Session:
             model = self._model
             with _TRAINING:
                 rows = play_rows(model) if table in ("rounds", "owners") else result_rows(model)
-            labelled = [model.labels | row for row in rows.get(table, [])]
-            frame = to_arrow(table, labelled, model.game_name).to_pandas()
-            return to_csv(frame).encode("utf-8-sig")
+            arrow = to_arrow(
+                table, labelled(model, rows.get(table, [])), model.setting.scenario.game
+            )
+            return to_csv(arrow.to_pandas()).encode("utf-8-sig")
 
         return self._player.submit(export).result()
 
@@ -137,7 +141,7 @@ class Session:
 
     def _show(self, bills: dict[int, float] | None, **changes: Any) -> None:
         assert self._model is not None
-        model, still = self._model, self._model.snapshot()
+        model, still = self._model, _snapshot(self._model)
         view, why = View.of_model(model), self._reasons()
         with self._lock:
             kept = self.state.view.bills if bills is None and self.state.view else {}
@@ -199,3 +203,21 @@ class Session:
                 self.complain(InputError(f"The model failed: {error!r}. Press Reset."))
 
         pool.submit(guarded)
+
+
+def _as_played(model: SplittingModel) -> Scenario:
+    scenario, changes = model.setting.scenario, tuple(model.platform.changes)
+    first = (model.platform.first_mechanism,)
+    return structs.replace(
+        scenario,
+        platform=structs.replace(scenario.platform, mechanisms=first, changes=changes),
+        training=structs.replace(scenario.training, aggregation=scenario.training.aggregation[:1]),
+        max_rounds=max([scenario.max_rounds, *(change.round for change in changes)]),
+    )
+
+
+def _snapshot(model: SplittingModel) -> SplittingModel:
+    """A copy to train on and sum up while the model plays on. It must not be stepped."""
+    still = copy(model)
+    still.platform, still.owners = copy(model.platform), [copy(owner) for owner in model.owners]
+    return still

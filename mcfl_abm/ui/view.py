@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from mcfl_abm.game.types import Row
 from mcfl_abm.models.logs import play_rows
 from mcfl_abm.models.splitting import SplittingModel
 from mcfl_abm.store.results import Results
-from mcfl_abm.store.tables import Row
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class View:
 
     @classmethod
     def of_model(cls, model: SplittingModel) -> "View":
-        rows, network = play_rows(model), getattr(model, "network", None)
+        rows, network = play_rows(model), vars(model).get("network")  # Only if somebody looked.
         ties = list(network.G.edges) if network else []
         return cls(
             rows["rounds"],

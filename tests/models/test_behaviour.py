@@ -149,3 +149,9 @@ def test_a_faulty_plug_in_gets_a_message(key, code, message):
     Path("mine.py").write_text(code)
     with pytest.raises(mcfl.InputError, match=re.escape(message)):
         mcfl.run("small", {key: "mine.py:f"})
+
+
+def test_a_strategy_that_asks_about_a_forbidden_action_is_told_its_line():
+    Path("greedy.py").write_text("def more(seen, rng):\n    return seen.utility([(seen.size, 1)])")
+    with pytest.raises(mcfl.InputError, match=r"greedy.py, line 2: .*add up to at most 3"):
+        mcfl.SplittingModel(strategy="greedy.py:more").step()

@@ -82,7 +82,7 @@ def test_golden_splitting_under_mshap():
                 "sharing", "mshap", sizes=sizes, data_cost=0, accounting=accounting
             )
             seen = model.platform.game.situation(0, model.honest_profile)
-            whole, halves = seen.utility([(sizes[0],), (sizes[0] / 2,) * 2])
+            whole, halves = map(seen.options.utility, [(sizes[0],), (sizes[0] / 2,) * 2])
             assert (whole, halves - whole) == pytest.approx(
                 (truth["honest_phi"], truth[key]), abs=1e-9
             )

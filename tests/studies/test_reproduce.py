@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import minimize_scalar
 
 from mcfl_abm.learning.toys import Toy
-from mcfl_abm.studies import reproduce
+from mcfl_abm.studies.experiments import isic
 
 SLOPES = {
     "newsvendor": lambda theta, x, y: np.where(theta * x > y, 0.1, -0.9) * x + 2 * theta / 16,
@@ -49,6 +49,6 @@ def test_a_toy_writes_its_figure_and_intervals(cli, name):
 
 
 def test_isic_without_any_data_says_what_to_do(cli, monkeypatch):
-    monkeypatch.setattr(reproduce, "FASHION_MNIST", Path("absent"))
+    monkeypatch.setattr(isic, "FASHION_MNIST", Path("absent"))
     called = cli("reproduce", "isic")
     assert (called.status, "dataset-fashion-mnist" in called.err) == (2, True)

@@ -1,12 +1,16 @@
 """What an experiment is asked for, and what it gives back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
+from mcfl_abm.analysis.statistics import interval
 from mcfl_abm.batch.execution import sweep
 from mcfl_abm.errors import InputError
 from mcfl_abm.runner import Progress
@@ -27,6 +31,25 @@ class Request:
         if len(errors := results.runs["error"].dropna()):
             raise InputError(f"Some runs failed: {errors.iloc[0]}")
         return results
+
+
+class Estimates:
+    """Quantities beside what the source says of them, each with its 95% interval."""
+
+    def __init__(self) -> None:
+        self._rows: list[tuple[Any, ...]] = []
+
+    def add(
+        self, quantity: str, paper: str, values: ArrayLike, statistic: Callable[..., Any] = np.mean
+    ) -> tuple[float, ...]:
+        """Return the estimate and the ends of its interval."""
+        found = np.asarray(values, dtype=float)
+        figures = (statistic(found) if len(found) else np.nan, *interval(found, 0.95, statistic))
+        self._rows.append((quantity, paper, *figures))
+        return figures
+
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(self._rows, columns=["quantity", "paper", "ours", "low", "high"])
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
-"""Properties of any mechanism, and Qi and Zhu's claims, each as a check on one small game."""
+"""Qi and Zhu's claims, each as a check on one small game."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import product
 
@@ -11,64 +10,22 @@ from mcfl_abm.game.mechanisms import MECHANISMS
 from mcfl_abm.game.rowwise import RowGame, RowValue
 from mcfl_abm.game.types import Floats
 from mcfl_abm.models.logs import result_rows
-from mcfl_abm.studies.trials import EPSILON, Premises, Trial
-
-Check = Callable[[Trial], object]
-
-
-def _same(first: object, second: object) -> bool:
-    return bool(np.allclose(np.asarray(first), np.asarray(second), rtol=0, atol=EPSILON))
-
-
-def _unpaid(trial: Trial) -> float:
-    return trial.worth - float(trial.shares().sum())
-
-
-def budget_balance(trial: Trial) -> bool:
-    return _same(_unpaid(trial), 0)
-
-
-def full_participation(trial: Trial) -> bool:
-    """No smaller amount, staying out included, pays more."""
-    size, *rivals = trial.sizes
-    less = [0, *(trial.shares([amount, *rivals])[0] for amount in range(1, size))]
-    return bool(trial.shares()[0] >= max(less) - EPSILON)
-
-
-def split_proof(trial: Trial) -> bool:
-    return bool(trial.splitting_gains().max() <= EPSILON)
-
-
-def merge_proof(trial: Trial) -> bool:
-    return bool(trial.splitting_gains().min() >= -EPSILON)
-
-
-def symmetry(trial: Trial) -> bool:
-    """Payouts follow sizes and not places, so equal sizes are paid alike."""
-    shares, sizes = trial.shares(), np.array(trial.sizes)
-    alike = all(_same(shares[sizes == size], shares[sizes == size][0]) for size in sizes)
-    return alike and _same(trial.shares(trial.sizes[::-1])[::-1], shares)
-
-
-def additivity(trial: Trial) -> bool:
-    other = np.square(trial.gains)  # Another value function of the same shape.
-    second, both = (replace(trial, gains=tuple(gains)) for gains in (other, other + trial.gains))
-    return _same(trial.shares() + second.shares(), both.shares())
-
-
-PROPERTIES: dict[str, Check] = {
-    "budget balance": budget_balance,
-    "full participation": full_participation,
-    "split-proof": split_proof,
-    "merge-proof": merge_proof,
-    "symmetry": symmetry,
-    "additivity": additivity,
-}
+from mcfl_abm.studies.claims.properties import (
+    Check,
+    additivity,
+    budget_balance,
+    full_participation,
+    same,
+    split_proof,
+    symmetry,
+    unpaid,
+)
+from mcfl_abm.studies.claims.trials import EPSILON, Premises, Trial
 
 
 def _printed_null_player(trial: Trial) -> bool:
-    adds_nothing = _same(trial.worth, trial.v[sum(trial.sizes[1:])])
-    return not adds_nothing or _same(trial.shares()[0], 0)
+    adds_nothing = same(trial.worth, trial.v[sum(trial.sizes[1:])])
+    return not adds_nothing or same(trial.shares()[0], 0)
 
 
 def _standard_null_player(trial: Trial) -> bool:
@@ -79,7 +36,7 @@ def _standard_null_player(trial: Trial) -> bool:
     )
     terms = [Terms(size, 1) for size in trial.sizes]
     game = RowGame(trial.mechanism, value, terms, lambda _, action: [np.arange(sum(action))])
-    return _same(game.settle(tuple((size,) for size in trial.sizes)).payouts[0], 0)
+    return same(game.settle(tuple((size,) for size in trial.sizes)).payouts[0], 0)
 
 
 def _meets_axioms(trial: Trial) -> bool:
@@ -87,15 +44,15 @@ def _meets_axioms(trial: Trial) -> bool:
 
 
 def _is_no_second_solution(trial: Trial) -> bool:
-    return not _meets_axioms(trial) or _same(
+    return not _meets_axioms(trial) or same(
         trial.shares(), replace(trial, rule=MECHANISMS["shapley"]).shares()
     )
 
 
 def _crossover_is_as_stated(trial: Trial) -> bool:
     n, owners = sum(trial.sizes), len(trial.sizes)
-    unpaid = sum(float(trial.v[n - size]) for size in trial.sizes) - (owners - 1) * trial.worth
-    cost = 1.001 * unpaid / (0.1 * 55**0.75 * (n**0.75 - owners**0.75))
+    left = sum(float(trial.v[n - size]) for size in trial.sizes) - (owners - 1) * trial.worth
+    cost = 1.001 * left / (0.1 * 55**0.75 * (n**0.75 - owners**0.75))
     shapley, marginal = (
         result_rows(replace(trial, mechanism=name).played(sync_cost=cost))["summary"][0]
         for name in ("shapley", "marginal")
@@ -113,7 +70,7 @@ def _a_threshold_is_optimal(trial: Trial) -> bool:
     sizes = np.array(trial.sizes)
     groups = [sizes[sizes >= least] for least in range(1, sizes.max() + 2)]
     best = max(trial.v[group.sum()] - trial.charge * len(group) ** 0.75 for group in groups)
-    return _same(best, _planned(trial)[1].max())
+    return same(best, _planned(trial)[1].max())
 
 
 def _the_optimum_is_an_equilibrium(trial: Trial) -> bool:
@@ -137,7 +94,7 @@ def _splitting_pays(trial: Trial) -> bool:
 
 
 def _splitting_is_neutral(trial: Trial) -> bool:
-    return _same(trial.splitting_gains(), 0)
+    return same(trial.splitting_gains(), 0)
 
 
 _LINEAR, _CONVEX, _NET = Premises("linear"), Premises("convex"), Premises(has_charge=True)
@@ -175,20 +132,20 @@ CLAIMS = (
         _is_no_second_solution,
     ),
     Claim(
-        "Theorem 4.3(i)", "pays less than v if concave", "marginal", lambda t: _unpaid(t) > EPSILON
+        "Theorem 4.3(i)", "pays less than v if concave", "marginal", lambda t: unpaid(t) > EPSILON
     ),
     Claim(
         "Theorem 4.3(i)",
         "the same with one owner",
         "marginal",
-        lambda t: _unpaid(t) > EPSILON,
+        lambda t: unpaid(t) > EPSILON,
         _ALONE,
     ),
     Claim(
         "Theorem 4.3(ii)",
         "pays more than v if convex",
         "marginal",
-        lambda t: _unpaid(t) < -EPSILON,
+        lambda t: unpaid(t) < -EPSILON,
         _CONVEX,
     ),
     Claim("Theorem 4.3(iii)", "pays v if linear", "marginal", budget_balance, _LINEAR),

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,17 @@ from mcfl_abm.scenario.files import load_scenario
 
 Shape = Literal["concave", "linear", "convex", "levelling"]
 EPSILON = 1e-9
+
+Case = dict[str, Any]
+"""A random instance that is no splitting game, in a form that JSON can hold."""
+
+
+class CaseClaim(NamedTuple):
+    name: str
+    rule: str
+    says: str
+    draw: Callable[[np.random.Generator], Case]
+    holds: Callable[[Case], bool]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,34 @@
+"""The sources' experiments, each as a figure and a table with their numbers beside ours."""
+
+from mcfl_abm import analysis
+from mcfl_abm.errors import InputError
+from mcfl_abm.store.folder import durable, writing_to
+from mcfl_abm.studies.experiments.corefed import reproduce_corefed
+from mcfl_abm.studies.experiments.efficiency import reproduce_efficiency
+from mcfl_abm.studies.experiments.isic import reproduce_isic
+from mcfl_abm.studies.experiments.request import Reproduction, Request
+from mcfl_abm.studies.experiments.sharing import reproduce_sharing
+from mcfl_abm.studies.experiments.toys import reproduce_toy
+
+EXPERIMENTS = {
+    "efficiency": reproduce_efficiency,
+    "newsvendor": reproduce_toy,
+    "portfolio": reproduce_toy,
+    "isic": reproduce_isic,
+    "corefed": reproduce_corefed,
+    "sharing": reproduce_sharing,
+}
+
+
+def reproduce(request: Request) -> Reproduction:
+    """Run one experiment, and save table.csv and figure.png in the request's folder."""
+    is_fixed = request.overrides and request.name != "sharing"
+    if request.name not in ("isic", "corefed") and (request.data or is_fixed):
+        raise InputError(f"{request.name} takes no --data or --set: its design is the paper's.")
+    with writing_to(request.out):
+        request.out.mkdir(parents=True, exist_ok=True)
+    found = EXPERIMENTS[request.name](request)
+    analysis.to_csv(found.table, request.out / "table.csv")
+    with writing_to(request.out), durable(request.out / "figure.png") as file:
+        found.figure.savefig(file, format="png", dpi=130)
+    return found

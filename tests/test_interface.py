@@ -1,0 +1,54 @@
+"""The public interface. Whatever a release has offered must stay; adding to it is a decision."""
+
+import inspect
+
+import mesa
+import pytest
+
+import mcfl_abm as mcfl
+
+SIGNATURES = {
+    "run": "scenario overrides out data overwrite progress",
+    "advise": "scenario overrides out data overwrite progress",
+    "sweep": "source out jobs scheduler overwrite progress",
+    "load": "path columns where",
+    "shares": "sizes value mechanism weights net_value_cost",
+    "veto_core": "utility weights epsilon",
+    "veto_epsilon": "own drawn weights risk",
+    "SplittingModel": "scenario mechanism run_seed rng kwargs",
+    "SharingModel": "scenario mechanism run_seed rng kwargs",
+}
+MODEL_NAMES = (
+    "play change_rules train equilibria round status profile honest_profile max_regret network "
+    "datacollector owners platform setting"
+)
+
+
+def test_the_package_offers_these_names_and_arguments():
+    assert set(mcfl.__all__) == {*SIGNATURES, "InputError", "Results", "analysis"}
+    for name, arguments in SIGNATURES.items():
+        offered = getattr(mcfl, name)
+        found = inspect.signature(offered.__init__ if inspect.isclass(offered) else offered)
+        assert [word for word in found.parameters if word != "self"] == arguments.split()
+
+
+@pytest.mark.parametrize("model", [mcfl.SplittingModel, mcfl.SharingModel])
+def test_a_model_adds_only_what_the_manual_names_to_mesas(model, root):
+    added = {name for name in {*dir(model())} - {*dir(mesa.Model())} if not name.startswith("_")}
+    assert added == set(MODEL_NAMES.split())
+    manual = (root / "docs" / "commands.md").read_text(encoding="utf-8")
+    assert [name for name in added if f"`{name}" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: mcfl.veto_core([[1, 2]], epsilon=float("nan")), "epsilon is nan"),
+        (lambda: mcfl.veto_core([[1, 2]], weights=["a"]), "weights is"),
+        (lambda: mcfl.veto_epsilon([1, 2], [[1, 2]]), "own is"),
+        (lambda: mcfl.veto_epsilon([1], [[1, 2]], risk=0), "risk is 0"),
+    ],
+)
+def test_bad_arguments_are_named(call, words):
+    with pytest.raises(mcfl.InputError, match=words):
+        call()
