@@ -50,7 +50,7 @@ def comparison(results: Results) -> pd.DataFrame:
             lines[words(column)] = summary[column].map(figure)
     if results.is_sharing:
         del lines["Value paid out"], lines["System efficiency"], lines["Social welfare"]
-        lines["Payments add up to"] = summary["paid"].round(9).map(figure)
+        lines["Payments add up to"] = summary["paid"].map(figure)
         for column in _SHARING_MEASURES:
             lines[words(column)] = summary[column].map(figure)
     if summary["equilibria"].notna().any():

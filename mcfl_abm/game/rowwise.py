@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.net import training_charge
 from mcfl_abm.game.search import Tried
-from mcfl_abm.game.situation import Options, Situation
+from mcfl_abm.game.situation import Options, Situation, Situations
 from mcfl_abm.game.splits import Splits, even
 from mcfl_abm.game.splitting import Settlement
 from mcfl_abm.game.types import Action, Certificate, Floats, Ints, Profile
@@ -74,7 +74,7 @@ class RowGame:
         self.mechanism, self.value, self.terms = mechanism, value, tuple(terms)
         self._slices, self._net_value_cost = slices, net_value_cost
         self._first_rows = np.cumsum([0, *(own.size for own in terms)])
-        self._latest: dict[int, tuple[Profile, Options]] = {}
+        self._situations = Situations()
 
     def settle(self, profile: Profile) -> Settlement:
         identities = self._masks(profile)
@@ -87,11 +87,11 @@ class RowGame:
         return float(self.value.worth(self._masks(alone))[0])
 
     def situation(self, owner: int, profile: Profile) -> Situation:
-        rivals = profile[:owner] + profile[owner + 1 :]
-        if owner not in self._latest or self._latest[owner][0] != rivals:
-            payouts = partial(self._own_payouts, owner, profile)
-            self._latest[owner] = rivals, Options(self.terms[owner], payouts, _explore, 1e-13)
-        return Situation(profile[owner], self._latest[owner][1])
+        return self._situations.of(owner, profile, self._options)
+
+    def _options(self, owner: int, profile: Profile) -> Options:
+        payouts = partial(self._own_payouts, owner, profile)
+        return Options(self.terms[owner], payouts, _explore, 1e-13)
 
     def _own_payouts(self, owner: int, profile: Profile, splits: Splits) -> Floats:
         actions = map(splits.action, range(len(splits)))

@@ -1,7 +1,7 @@
 """The data-sharing game of Mehta's slides: utility is accuracy, less cost, plus a payment."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import product
 from typing import cast
@@ -11,7 +11,7 @@ import scipy  # Its optimisers load on first use, so the splitting game does not
 
 from mcfl_abm.game.accuracy import Accuracy
 from mcfl_abm.game.costs import Terms
-from mcfl_abm.game.situation import Response, Situation
+from mcfl_abm.game.situation import Response, Situation, Situations
 from mcfl_abm.game.splits import Splits
 from mcfl_abm.game.splitting import Settlement
 from mcfl_abm.game.types import Action, Floats, Ints, Profile
@@ -55,6 +55,7 @@ class SharingGame:
     shaping_margin: float
     counts_identities: bool  # Whether mshap counts, and charges, each identity's accuracy.
     is_all_or_nothing: bool
+    _situations: Situations = field(default_factory=Situations, init=False)
 
     @cached_property
     def sizes(self) -> Floats:
@@ -107,9 +108,7 @@ class SharingGame:
         return float(self.accuracy(self.sizes * (np.arange(len(self.terms)) == owner))[owner])
 
     def situation(self, owner: int, profile: Profile) -> Situation:
-        own = self.terms[owner]
-        terms = own if self.rule == "mshap" else replace(own, limit=1)
-        return Situation(profile[owner], _Shares(self, owner, terms, profile))
+        return self._situations.of(owner, profile, self._options)
 
     def best_welfare(self, welfare: Callable[[Floats], float], reached: Floats) -> float:
         """The most that `welfare` gives any amounts, by local search from three starts."""
@@ -129,6 +128,11 @@ class SharingGame:
         profiles = product(*(((), spread(size)) for size in self.sizes.tolist()))
         owners = range(len(self.terms))
         return [p for p in profiles if all(self.situation(k, p).best().regret == 0 for k in owners)]
+
+    def _options(self, owner: int, profile: Profile) -> "_Shares":
+        own = self.terms[owner]
+        terms = own if self.rule == "mshap" else replace(own, limit=1)
+        return _Shares(self, owner, terms, *as_arrays(profile))
 
     def _alone(self, amounts: Floats) -> Floats:
         return self.accuracy.scales * self.accuracy.curve(amounts)
@@ -156,7 +160,8 @@ class _Shares:
     game: SharingGame
     owner: int
     terms: Terms
-    profile: Profile
+    amounts: Floats  # Of all owners; its own entries are never read.
+    identities: Ints
 
     def utilities(self, splits: Splits) -> Floats:
         pairs = zip(splits.amounts.tolist(), splits.identities.tolist(), strict=True)
@@ -193,12 +198,12 @@ class _Shares:
         return replace(self, terms=replace(self.terms, limit=1)).best
 
     def _with_own(self, own: Floats) -> Floats:
-        amounts = np.tile(as_arrays(self.profile)[0], (len(own), 1))
+        amounts = self.amounts[None].repeat(len(own), axis=0)
         amounts[:, self.owner] = own
         return amounts
 
     def _at(self, own: Floats, count: int) -> Floats:
-        identities = as_arrays(self.profile)[1]
+        identities = self.identities.copy()
         identities[self.owner] = max(count, 1)
         utilities = self.game.utilities(self._with_own(own), identities)[:, self.owner]
         return np.asarray(utilities - self.terms.cost(0, count))

@@ -11,7 +11,7 @@ from mcfl_abm.errors import shown
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.search import Tried
 from mcfl_abm.game.splits import Splits
-from mcfl_abm.game.types import Action, Certificate, Floats
+from mcfl_abm.game.types import Action, Certificate, Floats, Profile
 
 TIE = 1e-9
 """Utilities this close, relatively, are tied."""
@@ -163,3 +163,18 @@ class Situation:
     def best_unsplit(self) -> Response:
         """The best that the owner can do with at most one identity."""
         return self.options.best_unsplit()
+
+
+class Situations:
+    """While an owner's rivals stand still, it keeps its choices and does not search again."""
+
+    def __init__(self) -> None:
+        self._latest: dict[int, tuple[Profile, Choices]] = {}
+
+    def of(
+        self, owner: int, profile: Profile, choices: Callable[[int, Profile], Choices]
+    ) -> Situation:
+        rivals = profile[:owner] + profile[owner + 1 :]
+        if owner not in self._latest or self._latest[owner][0] != rivals:
+            self._latest[owner] = rivals, choices(owner, profile)
+        return Situation(profile[owner], self._latest[owner][1])

@@ -13,7 +13,7 @@ from mcfl_abm.game.mechanisms import Mechanism
 from mcfl_abm.game.responses import own_payouts
 from mcfl_abm.game.search import Tried, search
 from mcfl_abm.game.shapley import Crowd
-from mcfl_abm.game.situation import Options, Situation
+from mcfl_abm.game.situation import Options, Situation, Situations
 from mcfl_abm.game.splits import Splits, can_enumerate, even, every_action, lopsided
 from mcfl_abm.game.theorems import gives_everything, settled_candidates
 from mcfl_abm.game.types import Certificate, Floats, Ints, Profile
@@ -32,6 +32,12 @@ class Settlement:
     fees: Floats
     errors: Floats  # Standard errors of sampled payouts; 0 where they are exact.
     accuracy: Floats | None = None  # What each owner enjoys in the sharing game.
+
+    @property
+    def paid(self) -> float:
+        """Payments that cancel add up to 0, and not to their rounding error."""
+        total = float(self.payouts.sum())
+        return total if abs(total) > 1e-12 * np.abs(self.payouts).sum() else 0.0
 
     @classmethod
     def of(
@@ -80,7 +86,7 @@ class SplittingGame:
 
     def __init__(self, mechanism: Mechanism, v: Value, terms: Sequence[Terms]) -> None:
         self.mechanism, self.v, self.terms = mechanism, v, tuple(terms)
-        self._latest: dict[int, tuple[Profile, Options]] = {}
+        self._situations = Situations()
         self._crowd = Crowd()
 
     def settle(self, profile: Profile) -> Settlement:
@@ -92,17 +98,15 @@ class SplittingGame:
         return float(self.v[self.terms[owner].size])
 
     def situation(self, owner: int, profile: Profile) -> Situation:
-        """Fix the owner's rivals. While they stand still, its search is not done again."""
-        rivals = profile[:owner] + profile[owner + 1 :]
-        if owner not in self._latest or self._latest[owner][0] != rivals:
-            terms = self.terms[owner]
-            own = own_payouts(self.mechanism, identity_sizes(rivals), self.v, terms, self._crowd)
-            explore = partial(_explore, self.mechanism, self.v, own.affordable)
-            is_small = can_enumerate(terms.size, terms.limit)
-            everything = every_action(terms.size, terms.limit) if is_small else None
-            options = Options(terms, own.of, explore, self.v.rounding, everything)
-            self._latest[owner] = rivals, options
-        return Situation(profile[owner], self._latest[owner][1])
+        return self._situations.of(owner, profile, self._options)
+
+    def _options(self, owner: int, profile: Profile) -> Options:
+        terms, rivals = self.terms[owner], identity_sizes(profile[:owner] + profile[owner + 1 :])
+        own = own_payouts(self.mechanism, rivals, self.v, terms, self._crowd)
+        explore = partial(_explore, self.mechanism, self.v, own.affordable)
+        is_small = can_enumerate(terms.size, terms.limit)
+        everything = every_action(terms.size, terms.limit) if is_small else None
+        return Options(terms, own.of, explore, self.v.rounding, everything)
 
 
 def _explore(

@@ -15,7 +15,7 @@ MODEL_REPORTERS: dict[str, Callable[[Any], Any]] = {
     "identities": lambda model: model.platform.settlement.identities,
     "samples": lambda model: model.platform.settlement.samples,
     "value": lambda model: model.platform.settlement.value,
-    "paid": lambda model: float(model.platform.settlement.payouts.sum()),
+    "paid": lambda model: model.platform.settlement.paid,
     "max_regret": lambda model: model.max_regret,
     "status": lambda model: model.status,
 }

@@ -13,7 +13,7 @@ from mcfl_abm.models.splitting import SplittingModel
 
 def summary_row(model: SplittingModel, trained: Trained) -> Row:
     platform, settled = model.platform, model.platform.settlement
-    paid, fees = float(settled.payouts.sum()), float(settled.fees.sum())
+    paid, fees = settled.paid, float(settled.fees.sum())
     honest = model.train(model.honest_profile)
     certificates = {owner.standing.certificate for owner in model.owners}
     row: Row = {
@@ -90,6 +90,6 @@ def _paid_interval(model: SplittingModel) -> Row:
     sizes = identity_sizes(model.profile).astype(float)
     curves = [setting.priced(fit) for fit in (setting.curve.fit, *setting.curve.refits)]
     paid = [float((c.at(sizes.sum()) - c.at(sizes.sum() - sizes)).sum()) for c in curves]
-    paid = [p - paid[0] + float(model.platform.settlement.payouts.sum()) for p in paid]
+    paid = [p - paid[0] + model.platform.settlement.paid for p in paid]
     low, high = np.quantile(paid, [0.05, 0.95]).tolist()
     return {"paid_low": min(low, paid[0]), "paid_high": max(high, paid[0])}

@@ -185,7 +185,7 @@ def _crossover(setting: Setting) -> Row | None:
         return [_played(variant, name, None, **prices) for name in ("shapley", "marginal")]
 
     def lead(models: list[SplittingModel]) -> float:
-        return float(np.subtract(*(m.platform.settlement.payouts.sum() for m in models)))
+        return models[0].platform.settlement.paid - models[1].platform.settlement.paid
 
     models = arms(setting)
     shapley, marginal = map(_summary, models)

@@ -88,7 +88,7 @@ def federation_svg(view: View, picked: int | None = None) -> str:
                 place = centre + way * 140 + 56j * (1 if way.imag > -0.01 else -1)
             brief = many if len(now) <= 8 else f"\u00d7 {row['identities']:,}"
             parts.append(
-                _label(place, [short(row["owner"], 11), brief if row["provided"] else "out"])
+                _label(place, [short(row["owner"], 11), brief if row["provided"] else "gives none"])
             )
         elif owner == picked:
             parts.append(_label(complex(46, 16), [short(row["owner"], 14), many]))

@@ -86,13 +86,13 @@ def trajectory_charts(view: View, picked: int | None = None) -> str:
 
 
 def training_chart(view: View, pending: str = _PENDING) -> str:
-    title, mechanism = "Training loss at each sync", view.rounds[-1]["mechanism"]
+    title, rule = "Training loss at each sync", view.aggregation or view.rounds[-1]["mechanism"]
     if view.summary is None:
         return note(title, pending)
     if not view.training:
         return note(title, "Nothing was trained.")
     points = [(row["step"], row["train_loss"]) for row in view.training]
-    return chart(title, "Step", [Line(mechanism, colour(mechanism), points)])
+    return chart(title, "Step", [Line(rule, colour(rule), points)])
 
 
 def bill_chart(view: View) -> str:

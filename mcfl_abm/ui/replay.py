@@ -24,20 +24,15 @@ def ReplayPage(folder: str) -> None:
     results = solara.use_memo(lambda: load(folder, where=choice), [choice])
     last_round = int(max(results.summary["rounds"], default=0))
     wanted, set_round = solara.use_state(10**9)
+    now = min(wanted, last_round)
     metrics = {words(metric): metric for metric in panels.TRAJECTORIES}
     metric, set_metric = solara.use_state("Utility")
 
     with solara.Div(classes=["mcfl-page"]):
         with solara.Div(classes=["mcfl-side"]):
             html(f"<h1>mcfl-abm</h1>Replay of {escape(index.path.resolve().name)}")
-            solara.SliderInt(
-                "Round",
-                min(wanted, last_round),
-                0,
-                last_round,
-                on_value=set_round,
-                thumb_label=True,
-            )
+            if last_round:
+                solara.SliderInt("Round", now, 0, last_round, on_value=set_round, thumb_label=True)
             solara.Select("Trajectory", list(metrics), metric, set_metric)
             for key in keys:
                 levels: dict[str, Any] = {str(v): v for v in index.runs[key].unique().tolist()}
@@ -49,7 +44,7 @@ def ReplayPage(folder: str) -> None:
                 )
             table_downloads(lambda table: to_csv(getattr(results, table)).encode("utf-8-sig"))
         with solara.Div(classes=["mcfl-main"]):
-            html(_side_by_side(results, min(wanted, last_round), metrics[metric]), "mcfl-arms")
+            html(_side_by_side(results, now, metrics[metric]), "mcfl-arms")
 
 
 def _side_by_side(results: Results, last_round: int, metric: str) -> str:

@@ -16,6 +16,7 @@ from msgspec import structs
 from mcfl_abm.analysis.export import to_csv
 from mcfl_abm.errors import InputError
 from mcfl_abm.game.rowwise import RowValue
+from mcfl_abm.game.splits import Splits
 from mcfl_abm.game.types import Rows
 from mcfl_abm.models.logs import labelled, play_rows, result_rows
 from mcfl_abm.models.setting import Setting
@@ -184,7 +185,7 @@ class Session:
             list(zip(amounts, by_amount, strict=True)),
             count,
             amount,
-            float(seen.utility([owner.action])[0]),
+            float(seen.options.utilities(Splits.of([owner.action]))[0]),
         )
 
     def _update(self, **changes: Any) -> None:

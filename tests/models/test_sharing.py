@@ -92,7 +92,7 @@ def test_owners_split_only_where_the_platform_counts_true_owners():
     for accounting, identities in (("owners", 6), ("identities", 3)):
         changes = {"platform.accounting": accounting, "owners.max_identities": 2}
         arm, _ = at_rest("mshap", changes)
-        assert (arm.identities, arm.paid) == (identities, pytest.approx(0, abs=1e-12))
+        assert (arm.identities, arm.paid) == (identities, 0)
 
 
 def test_the_ring_cycles_and_has_no_equilibrium_only_if_every_profile_was_tried(cli):
