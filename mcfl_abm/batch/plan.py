@@ -76,6 +76,8 @@ def read_plan(source: SweepSource) -> Plan:
     raw = source if isinstance(source, Mapping) else read_toml(Path(source))
     folder = Path() if isinstance(source, Mapping) else Path(source).parent
     with blamed_on(Path(str(source)) if is_file else None):
+        if not raw:
+            raise SettingError("The sweep is empty. Give it a scenario, seeds or a [grid].")
         check_format(raw.get("format", FORMAT), FORMAT)
         file = read_section(SweepFile, "", raw)
         seeds = range(file.seeds) if isinstance(file.seeds, int) else file.seeds

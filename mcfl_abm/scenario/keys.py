@@ -48,6 +48,7 @@ def read_value(key: str, value: object, kind: Any) -> Any:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError:
         hint = suggestion(value, _choices(kind)) if isinstance(value, str) else ""
+        hint = " Leave the quotes off." if _is_quoted_number(value, kind) else hint
         raise SettingError(
             f"{key} is {shown(value)}, but it must be {_allowed(kind)}.{hint}"
         ) from None
@@ -79,6 +80,14 @@ def plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     return fspath(value) if isinstance(value, PathLike) else value
+
+
+def _is_quoted_number(value: object, kind: Any) -> bool:
+    try:
+        msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError:
+        return False
+    return isinstance(value, str)
 
 
 def _printable(key: str) -> str:

@@ -199,3 +199,12 @@ def test_the_example_sweeps_are_valid(cli, root):
     ]
     assert len(counts) >= 2
     assert (min(counts) > 1, list(Path().iterdir())) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [("", "s.toml: The sweep is empty"), ('seeds = "3"', "Leave the quotes off")]
+)
+def test_an_empty_sweep_and_a_quoted_number_are_refused(cli, text, words):
+    Path("s.toml").write_text(text)
+    called = cli("sweep", "s.toml", "--dry-run")
+    assert (called.status, words in called.err) == (2, True)
