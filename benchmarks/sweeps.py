@@ -1,6 +1,7 @@
 """Whole commands, start-up included: a sweep beside one job, mesa.batch_run and a smaller self."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import mcfl_abm as mcfl
@@ -16,8 +17,8 @@ pandas.DataFrame(rows).to_pickle("mesa.pickle")
 
 
 def _sweep(text: str, out: str, jobs: int) -> tuple[float, float]:
-    Path("sweep.toml").write_text(text)
-    return process("-m", "mcfl_abm", "sweep", "sweep.toml", "--out", out, "--jobs", str(jobs))
+    Path(f"{out}.toml").write_text(text)
+    return process("-m", "mcfl_abm", "sweep", f"{out}.toml", "--out", out, "--jobs", str(jobs))
 
 
 def rows(tiny: bool) -> Iterator[Row]:
@@ -40,7 +41,10 @@ def rows(tiny: bool) -> Iterator[Row]:
         return
     smaller = _sweep(games(seeds // 10), "fewer", 2)[1]
     yield Row(f"{work}, peak memory", memory, "a tenth of the runs", smaller, "MB")
-    trained = 'scenario = "digits"\nseeds = 60'
-    one, two = (_sweep(trained, f"jobs{jobs}", jobs)[0] for jobs in (1, 2))
+    trained = 'scenario = "digits"\nseeds = {}'.format
+    one, two = (_sweep(trained(60), f"jobs{jobs}", jobs)[0] for jobs in (1, 2))
     assert mcfl.load("jobs1").summary.equals(mcfl.load("jobs2").summary)
     yield Row("60 seeds of digits, two jobs", two, "one job", one)
+    with ThreadPoolExecutor(2) as pool:  # All that this machine's cores can give.
+        halves = pool.map(lambda k: _sweep(trained([*range(k, 60, 2)]), f"half{k}", 1)[0], (0, 1))
+    yield Row("The same", two, "two commands side by side, with 30 seeds each", max(halves))

@@ -1,11 +1,12 @@
-"""`mcfl run --data` on a made-up table of a million rows, beside the same on a tenth of them."""
+"""Whole runs: the default one, and a made-up table of a million rows beside a tenth of them."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.measure import Row, process
+from benchmarks.measure import Row, process, seconds
 
 
 def _run(rows: int) -> tuple[float, float]:
@@ -21,6 +22,10 @@ def _run(rows: int) -> tuple[float, float]:
 
 
 def rows(tiny: bool) -> Iterator[Row]:
+    if not tiny:
+        commands = ("-m", "mcfl_abm", "run"), ("-c", "import torch, mesa, pandas")
+        run, imports = seconds(*(partial(process, *words) for words in commands), budget=20)
+        yield Row("mcfl run", run, "importing torch, Mesa and pandas", imports)
     count = 2000 if tiny else 10**6
     (taken, memory), (less_time, less_memory) = _run(count), _run(count // 10)
     yield Row(f"A run on {count:,} rows", taken, "a tenth of the rows", less_time)
