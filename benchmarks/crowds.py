@@ -1,20 +1,24 @@
 """Large games, and how often the search misses what enumeration finds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 
 import mcfl_abm as mcfl
-from benchmarks.measure import Row, seconds
+from benchmarks.measure import Row, peak_megabytes, seconds
+from mcfl_abm.data.partition import apportion
 from mcfl_abm.game import curves, splitting
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.mechanisms import MECHANISMS
 from mcfl_abm.game.value import tabulate
+from mcfl_abm.scenario.population import HOSPITALS
 
 
 def _to_rest(**keywords: object) -> None:
+    tabulate.cache_clear()  # A repeat must not find the fit and the payout tables ready.
     model = mcfl.SplittingModel(**keywords)
     model.play()
     assert model.status == "equilibrium"
@@ -40,6 +44,15 @@ def _misses(kind: str, trials: int) -> int:
     return misses
 
 
+def _growth(
+    work: str, large: Callable[[], object], small: Callable[[], object], timed: Callable[..., Any]
+) -> Iterator[Row]:
+    longer, shorter = timed(large, small)
+    yield Row(work, longer, "a tenth as many", shorter)
+    more, less = map(peak_megabytes, (large, small))
+    yield Row("The same, peak memory", more, "a tenth as many", less, "MB")
+
+
 def rows(tiny: bool) -> Iterator[Row | str]:
     timed, scale = partial(seconds, budget=0.01 if tiny else 2), 20 if tiny else 1
     hospitals = partial(_to_rest, scenario="isic-sizes")
@@ -53,8 +66,14 @@ def rows(tiny: bool) -> Iterator[Row | str]:
 
     for mechanism in ("marginal", "shapley"):
         play = partial(_to_rest, mechanism=mechanism, max_identities=5)
-        many, few = timed(*(partial(play, sizes=range(1, 1 + n // scale)) for n in (1000, 100)))
-        yield Row(f"{1000 // scale:,} owners to rest, {mechanism}", many, "a tenth as many", few)
+        crowds = (partial(play, sizes=range(5, 1005, step * scale)) for step in (1, 10))
+        yield from _growth(f"{1000 // scale:,} owners to rest, {mechanism}", *crowds, timed)
+    samples = 10**6 // scale**2
+    for name, value in (("smooth", np.sqrt), ("kinked", lambda n: np.minimum(n, len(n) // 3))):
+        games = (
+            partial(mcfl.shares, apportion(n, HOSPITALS), value) for n in (samples, samples // 10)
+        )
+        yield from _growth(f"Shares of {samples:,} samples, {name} v, table and fit", *games, timed)
     for kind in ("concave", "convex", "kinked"):
         trials = 500 // scale
         yield f"| Search misses, {kind} v | {_misses(kind, trials)} of {trials} | enumeration | | |"

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -42,6 +43,16 @@ def seconds(*works: Callable[[], object], budget: float) -> list[float]:
                 work()
                 own.append(time.perf_counter() - start)
     return [min(own) for own in times]
+
+
+def peak_megabytes(work: Callable[[], object]) -> float:
+    """The most that Python and NumPy allocate during one call."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1] / 2**20
+    finally:
+        tracemalloc.stop()
 
 
 def process(*arguments: str) -> tuple[float, float]:

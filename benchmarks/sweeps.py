@@ -39,7 +39,8 @@ def rows(tiny: bool) -> Iterator[Row]:
     yield Row("Loading them", loading, "running them", ours)
     if tiny:
         return
-    smaller = _sweep(games(seeds // 10), "fewer", 2)[1]
+    sooner, smaller = _sweep(games(seeds // 10), "fewer", 2)
+    yield Row(work, ours, "a tenth of the runs", sooner)
     yield Row(f"{work}, peak memory", memory, "a tenth of the runs", smaller, "MB")
     trained = 'scenario = "digits"\nseeds = {}'.format
     one, two = (_sweep(trained(60), f"jobs{jobs}", jobs)[0] for jobs in (1, 2))

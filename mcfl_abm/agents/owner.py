@@ -6,7 +6,7 @@ import mesa
 from mesa.discrete_space import CellAgent
 
 from mcfl_abm.agents.strategies import Strategy
-from mcfl_abm.game.situation import Neighbour, Situation
+from mcfl_abm.game.situation import REMEMBERED_OWNERS, Neighbour, Situation
 from mcfl_abm.game.types import Action, Certificate, Ints
 
 
@@ -53,8 +53,9 @@ class Owner(CellAgent):
     def step(self) -> None:
         """Choose against the rivals' actions; nobody sees the choice until `advance`."""
         options = self.situation.options
-        self.faced = Situation(self.action, options, self._neighbours, self._as_seen())
-        self.planned = self.strategy(self.faced, self.rng)
+        seen = Situation(self.action, options, self._neighbours, self._as_seen())
+        self.planned = self.strategy(seen, self.rng)
+        self.faced = seen if self.index < REMEMBERED_OWNERS else None
 
     def advance(self) -> None:
         self.action = self.planned

@@ -15,6 +15,8 @@ from mcfl_abm.errors import InputError
 _CONNECT_SECONDS = 10
 # Ctrl-C reaches the whole process group. The command stops its workers itself, without noise.
 _IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
+# The workers are ours, so they may collect rarely while they import, and not at all as they exit.
+_SPARE_COLLECTIONS = "import atexit, gc\ngc.set_threshold(100_000)\natexit.register(gc.freeze)\n"
 _SETTINGS = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.limit": "1h",
@@ -40,7 +42,7 @@ def local_client(jobs: int) -> Iterator[Client]:
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             memory_limit=0,
-            preload=[_IGNORE_CTRL_C],
+            preload=[_IGNORE_CTRL_C, _SPARE_COLLECTIONS],
             silence_logs=logging.CRITICAL,
         ) as cluster,
         Client(cluster, set_as_default=False) as client,

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from cachetools import LRUCache
 
 from mcfl_abm.errors import shown
 from mcfl_abm.game.costs import Terms
@@ -15,6 +16,9 @@ from mcfl_abm.game.types import Action, Certificate, Floats, Profile
 
 TIE = 1e-9
 """Utilities this close, relatively, are tied."""
+
+REMEMBERED_OWNERS = 1000
+"""A situation holds all its rivals, so memory would grow with the square of a larger crowd."""
 
 
 @dataclass(frozen=True)
@@ -169,7 +173,7 @@ class Situations:
     """While an owner's rivals stand still, it keeps its choices and does not search again."""
 
     def __init__(self) -> None:
-        self._latest: dict[int, tuple[Profile, Choices]] = {}
+        self._latest: LRUCache[int, tuple[Profile, Choices]] = LRUCache(REMEMBERED_OWNERS)
 
     def of(
         self, owner: int, profile: Profile, choices: Callable[[int, Profile], Choices]
