@@ -50,14 +50,43 @@ def test_a_reference_names_everything(page, names):
     assert [name for name in names if not re.search(rf"`{name}[` ]", TEXTS[page])] == []
 
 
-def test_links_lead_somewhere():
+def test_commands_that_are_only_mentioned_exist_with_their_options():
+    mentioned = re.findall(r"\bmcfl ([a-z]+)([^`#\n]*)", "\n".join(TEXTS.values()))
+    assert len(mentioned) > 30
+    for name, rest in mentioned:
+        options = {word for option in commands.commands[name].params for word in option.opts}
+        assert set(re.findall(r"--[\w-]+", rest)) <= options, name
+
+
+def test_the_readmes_table_is_what_its_first_command_gives(digits_run):
+    rows = re.findall(r"^\| ([\w ]+) \|((?: [\d.]+%? \|){4})$", TEXTS["README"], re.MULTILINE)
+    summary = digits_run.summary
+    expected = {
+        "Identities": summary["identities"],
+        "Value paid out": 100 * summary["paid_share"],
+        "Synchronisations": summary["n_sync"],
+        "Accuracy at 3 syncs": 100 * summary["test_accuracy_at_honest_syncs"],
+        "Social welfare": summary["social_welfare"],
+    }
+    assert [label for label, _ in rows] == list(expected)
+    for label, cells in rows:  # Another processor may round its way to one more synchronisation.
+        shown = list(map(float, re.findall(r"[\d.]+", cells)))
+        assert shown == pytest.approx(expected[label].tolist(), rel=0.05), label
+
+
+def test_links_lead_to_files_and_headings():
+    def anchors(path):
+        headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", text).replace(" ", "-").lower() for text in headings}
+
     links = [
-        (PAGES[name].parent, to)
+        (PAGES[name].parent / to if to else PAGES[name], anchor)
         for name, text in TEXTS.items()
-        for to in re.findall(r"\]\(([\w./-]+)[#)]", text)
+        for to, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", text)
     ]
     assert len(links) > 20
-    assert [to for folder, to in links if not (folder / to).exists()] == []
+    assert [path for path, _ in links if not path.exists()] == []
+    assert [(path, to) for path, to in links if to and to not in anchors(path)] == []
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the benchmarks measure memory the POSIX way")

@@ -103,8 +103,8 @@ def test_one_job_two_jobs_and_a_real_cluster_give_identical_tables(clinics):
         )
         until(lambda: card.exists() and card.read_text().endswith("}"))
         address = json.loads(card.read_text())["address"]
-        for _ in range(2):
-            stack.enter_context(started("-m", "dask", "worker", address, *local, cwd="/"))
+        workers = ("worker", address, "--nworkers", "2", "--nthreads", "1")
+        stack.enter_context(started("-m", "dask", *workers, *local, cwd="/"))
 
         def gone(*_):  # The files are read before any progress; the workers must do without them.
             for name in ("t.csv", "mine.py"):

@@ -183,20 +183,14 @@ def test_a_replay_shows_the_saved_arms_side_by_side(page):
         page.goto("about:blank")
 
 
-def test_the_model_and_its_plots_work_in_a_plain_solaraviz(page, root):
+def test_the_manuals_command_serves_the_model_in_a_plain_solaraviz(page, root):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    flags = (
-        "--host",
-        "127.0.0.1",
-        "--port",
-        port,
-        "--production",
-        "--no-check-version",
-        "--no-open",
-    )
-    offline = {"SOLARA_TELEMETRY_MIXPANEL_ENABLE": "false", "SOLARA_ASSETS_PROXY": "true"}
-    with serving("solara", "run", root / "models" / "solaraviz.py", *flags, **offline) as address:
+    manual = (root / "docs" / "visualizer.md").read_text(encoding="utf-8")
+    settings, command = re.search(r"```console\n(.*) \\\n(.*)", manual).groups()
+    offline = dict(setting.split("=") for setting in settings.split())
+    words = [root / word if word.endswith(".py") else word for word in command.split()]
+    with serving(*words, "--port", port, "--no-open", **offline) as address:
         for _ in range(600):
             with socket.socket() as client:
                 if client.connect_ex(("127.0.0.1", port)) == 0:
