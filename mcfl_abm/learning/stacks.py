@@ -13,6 +13,7 @@ from torch import Tensor
 Call = Callable[[], object]
 
 _VECTOR = 8  # torch takes rows that do not fill a vector one by one, several times as slowly.
+INTERLEAVED_FROM = 80  # Clients. With fewer, the extra calls cost more than they save.
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,5 +72,5 @@ class Interleaved(Stacks):
 
 def stacks_for(like: Tensor, clients: int, longest: int) -> Stacks:
     if longest <= _VECTOR // 2:
-        return (Interleaved if clients >= 4 * _VECTOR else Stacks)(like, clients, longest)
+        return (Interleaved if clients >= INTERLEAVED_FROM else Stacks)(like, clients, longest)
     return Stacks(like, clients, longest + -longest % _VECTOR)

@@ -10,13 +10,14 @@ from mcfl_abm.learning import batched
 from mcfl_abm.learning.curve import LearningCurve
 from mcfl_abm.learning.federation import Federation, train_alone
 from mcfl_abm.learning.problem import Problem
+from mcfl_abm.learning.stacks import INTERLEAVED_FROM
 from mcfl_abm.learning.trainer import Trainer
 from mcfl_abm.scenario.schema import Training
 
 # Sizes on both sides of the feature count, and far enough apart for several cohorts.
 SIZES = [400, 90, 85, 7, 5, 5, 2, 1]
 CLIENTS = np.split(np.arange(sum(SIZES)), np.cumsum(SIZES))[:-1]
-CROWD = np.array_split(np.arange(100), 40)  # Enough to be interleaved.
+CROWD = np.array_split(np.arange(200), INTERLEAVED_FROM)
 TEST_ROWS = np.arange(600, 700)
 MODELS = [("linear", 0), ("logistic", 3), ("mlp", 3), ("mlp", 0)]
 
@@ -57,7 +58,7 @@ def test_one_local_step_equals_centralised_descent(model, classes, algorithm):
     assert_same(Federation(problem, CLIENTS).models(schedule), centralised)
 
 
-@pytest.mark.parametrize(("size", "count"), [(4, 2), (30, 2), (1, 33)])
+@pytest.mark.parametrize(("size", "count"), [(4, 2), (30, 2), (1, INTERLEAVED_FROM)])
 def test_models_trained_side_by_side_do_not_meet(size, count):
     problem, subsets = problem_of("mlp", 3), np.split(np.arange(size * count), count)
     assert_same(
