@@ -47,6 +47,10 @@ def test_a_model_adds_only_what_the_manual_names_to_mesas(model, root):
         (lambda: mcfl.veto_core([[1, 2]], weights=["a"]), "weights is"),
         (lambda: mcfl.veto_epsilon([1, 2], [[1, 2]]), "own is"),
         (lambda: mcfl.veto_epsilon([1], [[1, 2]], risk=0), "risk is 0"),
+        (lambda: mcfl.SplittingModel().train([[3], [5]]), "one list of sizes per owner"),
+        (lambda: mcfl.SplittingModel().train([[3], [5], [2, 1]]), r"holds: \(3, 5, 2\)"),
+        (lambda: mcfl.SplittingModel().train([3, 5, 2]), "lists of whole numbers"),
+        (lambda: mcfl.SharingModel().equilibria(), "Real amounts"),
     ],
 )
 def test_bad_arguments_are_named(call, words):

@@ -120,6 +120,11 @@ class MultiChoiceSums(RunningSums):
         return float(row @ np.arange(1.0, len(row) + 1))
 
     def corners(self, table: Floats) -> Iterator[Floats]:
+        """With y = xz and g = (1 - x) / (1 - y), each G is g + y**size (1 - g).
+
+        Dividing by 1 - y is a tail sum. `once[j]` pairs the table with
+        y**t g**(k - 1 - j) (1 - g)**j / (1 - y), and O divides by 1 - y once more.
+        """
         once, samples = table[:0], np.arange(table.shape[1])
         while len(table):
             table = _tails(table)

@@ -2,15 +2,17 @@
 
 import inspect
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import mesa
 from mesa.discrete_space import Network
+from msgspec import Meta
 
 from mcfl_abm.agents.owner import Owner
 from mcfl_abm.agents.platform import Platform, Trained
 from mcfl_abm.agents.strategies import CONTENT_WITHOUT_REGRET
-from mcfl_abm.errors import InputError
+from mcfl_abm.errors import InputError, shown
+from mcfl_abm.game.curves import Positive
 from mcfl_abm.game.response_graph import Equilibria, all_equilibria
 from mcfl_abm.game.types import Profile, Status
 from mcfl_abm.models.custom import CustomStrategy
@@ -20,7 +22,11 @@ from mcfl_abm.models.setting import Setting
 from mcfl_abm.scenario.files import ScenarioSource, load_scenario
 from mcfl_abm.scenario.keys import key_types, read_value
 from mcfl_abm.scenario.overrides import from_keywords
+from mcfl_abm.scenario.schema import Count
 from mcfl_abm.scenario.schema import Platform as PlatformKeys
+
+_SIZES = Annotated[tuple[tuple[Count, ...], ...], Meta(title="lists of whole numbers above 0")]
+_AMOUNTS = Annotated[tuple[tuple[Positive, ...], ...], Meta(title="lists of numbers above 0")]
 
 
 class SplittingModel(mesa.Model):
@@ -113,7 +119,8 @@ class SplittingModel(mesa.Model):
 
     def train(self, profile: Profile | None = None) -> Trained:
         """Have the platform train on a profile, by default the current one."""
-        profile = self.setting.in_whole_rows(self.profile if profile is None else profile)
+        given = self.profile if profile is None else _checked_profile(profile, self.setting)
+        profile = self.setting.in_whole_rows(given)
         if self.setting.dataset is None:
             return self.platform.count_syncs(sum(map(len, profile)))
         clients, trainer = self.setting.clients(profile), self.platform.trainer
@@ -124,6 +131,8 @@ class SplittingModel(mesa.Model):
 
     def equilibria(self) -> Equilibria:
         """List every profile of a small game under the rules now in force; see `Equilibria`."""
+        if self._game == "sharing":
+            raise InputError("Real amounts cannot all be listed. Use `play`, or `mcfl.run`.")
         is_free = self.platform.bill(1, 1) == 0
 
         def welfare(profile: Profile, surplus: float) -> float:
@@ -187,6 +196,21 @@ class SplittingModel(mesa.Model):
 def _has_memory(owner: Owner) -> bool:
     strategy = owner.strategy
     return isinstance(strategy, CustomStrategy) and not inspect.isfunction(strategy.function)
+
+
+def _checked_profile(profile: Any, setting: Setting) -> Profile:
+    """The cap on identities does not apply: one may ask what more of them would take."""
+    kind = _AMOUNTS if setting.scenario.game == "sharing" else _SIZES
+    actions: Profile = read_value("profile", profile, kind)
+    if len(actions) != len(setting.sizes) or any(
+        sum(action) > size * (1 + 1e-12)
+        for action, size in zip(actions, setting.sizes, strict=True)
+    ):
+        raise InputError(
+            f"profile is {shown(profile)}. Give one list of sizes per owner, "
+            f"within the samples that each holds: {shown(setting.sizes)}."
+        )
+    return actions
 
 
 def _setting(

@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mcfl_abm import analysis
-from mcfl_abm.analysis.plots import axes
 from mcfl_abm.models.splitting import SplittingModel
 from mcfl_abm.store.results import Results
 from mcfl_abm.studies.experiments.request import Estimates, Reproduction, Request
@@ -65,14 +64,9 @@ def reproduce_corefed(request: Request) -> Reproduction:
             estimates.add(f"{rule}, {weights} weights: utility gained by halving", "", gains)
 
     figure = Figure(figsize=(7, 4), layout="constrained")
-    analysis.plot_fairness(noisy, ax=axes(figure.subplots(), "", "", "")).set_title(
-        "Owner 3 has noisy labels"
-    )
-    table = estimates.table()
-    title = f"CoreFed, over {seeds} seeds" + "; Adult is left out without --data" * (
-        not request.data
-    )
-    return Reproduction(title, table, figure)
+    analysis.plot_fairness(noisy, ax=figure.subplots()).set_title("Owner 3 has noisy labels")
+    remark = "" if request.data else "; Adult is left out without --data"
+    return Reproduction(f"CoreFed, over {seeds} seeds{remark}", estimates.table(), figure)
 
 
 def _gain_from_halving(rule: str, weights: str, seed: int, overrides: dict[str, Any]) -> float:
