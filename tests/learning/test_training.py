@@ -93,6 +93,15 @@ def test_a_diverged_run_has_no_final_figures():
     assert (history.diverged, history.final, trainer.scan(CLIENTS).least) == (True, None, None)
 
 
+@pytest.mark.parametrize("clients", [CLIENTS, CLIENTS[-2:], CROWD], ids=["mixed", "tiny", "crowd"])
+def test_a_diverged_run_leaves_nothing_in_the_buffers_that_the_next_one_uses(clients):
+    problem = problem_of("mlp", 3)
+    used = Federation(problem, clients)
+    for _, cohort in used._cohorts:
+        assert cohort.moves(problem.start * torch.nan, range(2)).isnan().all()
+    assert_same(used.models([3]), federated_loop(problem, clients, [3]))
+
+
 def test_training_leaves_the_callers_thread_count_alone():
     before = torch.get_num_threads()
     Trainer(problem_of("linear", 0, threads=before + 1), TEST_ROWS).train(CLIENTS, [12])
