@@ -4,9 +4,12 @@ import gc
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from threadpoolctl import ThreadpoolController
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
+
+COLLECT_AFTER = 100_000  # New objects.
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:
@@ -15,8 +18,9 @@ def one_blas_thread() -> AbstractContextManager[Any]:
 
 
 @cache
-def _thread_pools() -> ThreadpoolController:
+def _thread_pools() -> "ThreadpoolController":
     import scipy.linalg  # noqa: F401  It has its own BLAS, which must be loaded to be found.
+    from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
 
@@ -28,7 +32,7 @@ def rare_collections() -> Iterator[None]:
     It also keeps a run's objects young, so that `gc.collect(1)` frees them cheaply.
     """
     before = gc.get_threshold()
-    gc.set_threshold(100_000, *before[1:])
+    gc.set_threshold(COLLECT_AFTER, *before[1:])
     try:
         yield
     finally:

@@ -11,12 +11,15 @@ import dask
 from distributed import Client, LocalCluster
 
 from mcfl_abm.errors import InputError
+from mcfl_abm.process import COLLECT_AFTER
 
 _CONNECT_SECONDS = 10
 # Ctrl-C reaches the whole process group. The command stops its workers itself, without noise.
 _IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 # The workers are ours, so they may collect rarely while they import, and not at all as they exit.
-_SPARE_COLLECTIONS = "import atexit, gc\ngc.set_threshold(100_000)\natexit.register(gc.freeze)\n"
+_SPARE_COLLECTIONS = (
+    f"import atexit, gc\ngc.set_threshold({COLLECT_AFTER})\natexit.register(gc.freeze)\n"
+)
 _SETTINGS = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.limit": "1h",

@@ -15,9 +15,12 @@ class Terms:
     identity_cost: float = 0.0
     identity_fee: float = 0.0
 
+    def holds(self, action: Action) -> bool:
+        """Whether it has the samples. Real amounts may add up to a rounding error more."""
+        return sum(action) <= self.size * (1 + 1e-12)
+
     def allows(self, action: Action) -> bool:
-        fits = len(action) <= self.limit and sum(action) <= self.size * (1 + 1e-12)
-        return fits and min(action, default=1) > 0
+        return self.holds(action) and len(action) <= self.limit and min(action, default=1) > 0
 
     def cost(self, samples: Ints | int, identities: Ints | int) -> Floats:
         """Everything the owner pays, fees included."""

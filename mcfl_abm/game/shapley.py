@@ -27,7 +27,7 @@ from mcfl_abm.game.value import Value
 Factors = Callable[[int], tuple[Numbers, Numbers]]
 """An identity's size to its G and its O / G, on one grid."""
 
-_FIT_PAYS_ABOVE = 128  # Samples. Smaller games are quicker on the roots of unity.
+_FIT_PAYS_ABOVE = 128  # Samples. Smaller games are quicker without a fit.
 _BAND_PAYS_ABOVE = 1000  # Samples.
 NEVER_ZERO = 1e-100  # G cancels out of O / G * product, but must not be exactly 0.
 _KEPT_FACTORS = 128

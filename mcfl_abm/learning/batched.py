@@ -87,10 +87,10 @@ class _Descent:
 
         if cohort.gram is None:
             gradient = stacks.new(*first)
-            self._follow = stacks.product(gradient, error, cohort.inputs.mT)
-            self._follow += stacks.product(signal, gradient, cohort.inputs, subtract=True)
+            follow = stacks.product(gradient, error, cohort.inputs.mT)
+            follow += stacks.product(signal, gradient, cohort.inputs, subtract=True)
         else:
-            self._follow = stacks.product(signal, error, cohort.gram, subtract=True)
+            follow = stacks.product(signal, error, cohort.gram, subtract=True)
 
         forwards: list[Call] = []
         backwards: list[Call] = []
@@ -107,12 +107,13 @@ class _Descent:
             ]
         outputs, scaled = stacks.by_row(signal), stacks.by_row(error)
         gradient_of, encoded, row_steps = cohort.loss.gradient, cohort.encoded, cohort.row_steps
-        self._step: list[Call] = [
+        self._first_step: list[Call] = [
             *forwards,
             lambda: torch.mul(gradient_of(outputs, encoded), row_steps, out=scaled),
             *backwards,
             add_error,
         ]
+        self._later_step = follow + self._first_step
 
     def run(self, first: Tensor, later: list[Tensor], steps: int) -> tuple[Tensor, list[Tensor]]:
         """Return the first layer's errors, summed over the steps, and the others' changes."""
@@ -121,6 +122,6 @@ class _Descent:
         for matrix, layer in zip(self._matrices, later, strict=True):
             matrix.copy_(layer)
         for step in range(steps):
-            for call in self._follow + self._step if step else self._step:
+            for call in self._later_step if step else self._first_step:
                 call()
         return self._total, [m.sub_(layer) for m, layer in zip(self._matrices, later, strict=True)]

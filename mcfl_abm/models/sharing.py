@@ -1,7 +1,10 @@
 """The data-sharing game as a Mesa model, and its measures."""
 
+from typing import NoReturn
+
 import numpy as np
 
+from mcfl_abm.errors import InputError
 from mcfl_abm.game.sharing import SharingGame, as_arrays
 from mcfl_abm.game.types import Floats, Row
 from mcfl_abm.models.setting import Setting
@@ -12,6 +15,9 @@ class SharingModel(SplittingModel):
     """Owners choose how much to share, from nothing up. It takes what `SplittingModel` takes."""
 
     _game = "sharing"
+
+    def equilibria(self) -> NoReturn:
+        raise InputError("Real amounts cannot all be listed. Use `play`, or `mcfl.run`.")
 
 
 def model_of(setting: Setting, mechanism: str | None = None) -> SplittingModel:

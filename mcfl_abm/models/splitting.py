@@ -12,6 +12,7 @@ from mcfl_abm.agents.owner import Owner
 from mcfl_abm.agents.platform import Platform, Trained
 from mcfl_abm.agents.strategies import CONTENT_WITHOUT_REGRET
 from mcfl_abm.errors import InputError, shown
+from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.curves import Positive
 from mcfl_abm.game.response_graph import Equilibria, all_equilibria
 from mcfl_abm.game.types import Profile, Status
@@ -120,7 +121,21 @@ class SplittingModel(mesa.Model):
     def train(self, profile: Profile | None = None) -> Trained:
         """Have the platform train on a profile, by default the current one."""
         given = self.profile if profile is None else _checked_profile(profile, self.setting)
-        profile = self.setting.in_whole_rows(given)
+        return self._train(given)
+
+    def equilibria(self) -> Equilibria:
+        """List every profile of a small game under the rules now in force; see `Equilibria`."""
+        is_free = self.platform.bill(1, 1) == 0
+
+        def welfare(profile: Profile, surplus: float) -> float:
+            trained = Trained(0) if is_free else self._train(profile)
+            syncs = trained.n_sync or len(trained.schedule)
+            return surplus - self.platform.bill(syncs, sum(map(len, profile)))
+
+        return all_equilibria(self.platform.game, welfare)
+
+    def _train(self, profile: Profile) -> Trained:
+        profile = self.setting.in_whole_rows(profile)
         if self.setting.dataset is None:
             return self.platform.count_syncs(sum(map(len, profile)))
         clients, trainer = self.setting.clients(profile), self.platform.trainer
@@ -128,19 +143,6 @@ class SplittingModel(mesa.Model):
             names = [o.name for o, action in zip(self.owners, profile, strict=True) for _ in action]
             trainer.check_utility_bound(clients, names)
         return self.platform.train(clients)
-
-    def equilibria(self) -> Equilibria:
-        """List every profile of a small game under the rules now in force; see `Equilibria`."""
-        if self._game == "sharing":
-            raise InputError("Real amounts cannot all be listed. Use `play`, or `mcfl.run`.")
-        is_free = self.platform.bill(1, 1) == 0
-
-        def welfare(profile: Profile, surplus: float) -> float:
-            trained = Trained(0) if is_free else self.train(profile)
-            syncs = trained.n_sync or len(trained.schedule)
-            return surplus - self.platform.bill(syncs, sum(map(len, profile)))
-
-        return all_equilibria(self.platform.game, welfare)
 
     def _announce_changes(self) -> None:
         for change in self.platform.changes:
@@ -202,10 +204,7 @@ def _checked_profile(profile: Any, setting: Setting) -> Profile:
     """The cap on identities does not apply: one may ask what more of them would take."""
     kind = _AMOUNTS if setting.scenario.game == "sharing" else _SIZES
     actions: Profile = read_value("profile", profile, kind)
-    if len(actions) != len(setting.sizes) or any(
-        sum(action) > size * (1 + 1e-12)
-        for action, size in zip(actions, setting.sizes, strict=True)
-    ):
+    if len(actions) != len(setting.terms) or not all(map(Terms.holds, setting.terms, actions)):
         raise InputError(
             f"profile is {shown(profile)}. Give one list of sizes per owner, "
             f"within the samples that each holds: {shown(setting.sizes)}."
