@@ -10,11 +10,12 @@ import numpy as np
 import mcfl_abm as mcfl
 from benchmarks.measure import Row, peak_megabytes, seconds
 from mcfl_abm.data.partition import apportion
-from mcfl_abm.game import curves, splitting
+from mcfl_abm.game import splitting
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.mechanisms import MECHANISMS
-from mcfl_abm.game.value import tabulate
 from mcfl_abm.scenario.population import HOSPITALS
+from mcfl_abm.value import curves
+from mcfl_abm.value.counts import tabulate
 
 
 def _to_rest(**keywords: object) -> None:

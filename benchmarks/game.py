@@ -12,14 +12,14 @@ from benchmarks import peers
 from benchmarks.measure import Row, seconds
 from mcfl_abm.data.partition import apportion
 from mcfl_abm.game.costs import Terms
-from mcfl_abm.game.curves import Power
 from mcfl_abm.game.mechanisms import shapley
 from mcfl_abm.game.situation import Choices
 from mcfl_abm.game.splits import even
 from mcfl_abm.game.splitting import SplittingGame
-from mcfl_abm.game.types import Ints
-from mcfl_abm.game.value import Value, tabulate
 from mcfl_abm.scenario.population import HOSPITALS
+from mcfl_abm.types import Ints
+from mcfl_abm.value.counts import CountValue, tabulate
+from mcfl_abm.value.curves import Power
 
 
 def rows(tiny: bool) -> Iterator[Row]:
@@ -39,7 +39,7 @@ def _multi_choice(sizes: Ints, many_samples: int, budget: float) -> Iterator[Row
     }
     for name, profile in profiles.items():
         smooth = tabulate(Power(), int(profile.sum()))
-        unfitted = Value(smooth.table, smooth.gains)
+        unfitted = CountValue(smooth.table, smooth.gains)
         unfitted.fit = None
         ways = partial(shapley, profile, smooth), partial(shapley, profile, unfitted)
         np.testing.assert_allclose(*(way() for way in ways), rtol=1e-9)

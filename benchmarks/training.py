@@ -11,7 +11,7 @@ from benchmarks import peers
 from benchmarks.measure import Row, seconds
 from mcfl_abm.data.partition import apportion
 from mcfl_abm.game.syncs import every
-from mcfl_abm.learning.batched import Clients
+from mcfl_abm.learning.cohorts import Clients
 from mcfl_abm.learning.federation import Federation
 from mcfl_abm.learning.problem import Problem
 from mcfl_abm.models.setting import Setting

@@ -19,8 +19,8 @@ _HOMES = {
     "run": "api",
     "shares": "payouts",
     "sweep": "batch.execution",
-    "veto_core": "game.veto",
-    "veto_epsilon": "game.veto",
+    "veto_core": "fairness.veto",
+    "veto_epsilon": "fairness.veto",
 }
 __all__ = [
     "InputError",
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from mcfl_abm.api import run
     from mcfl_abm.batch.execution import sweep
     from mcfl_abm.errors import InputError
-    from mcfl_abm.game.veto import veto_core, veto_epsilon
+    from mcfl_abm.fairness.veto import veto_core, veto_epsilon
     from mcfl_abm.models.sharing import SharingModel
     from mcfl_abm.models.splitting import SplittingModel
     from mcfl_abm.payouts import shares

@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcfl_abm.errors import InputError, shown
-from mcfl_abm.game.curves import Curve, NonNegative
 from mcfl_abm.game.mechanisms import MECHANISMS
 from mcfl_abm.game.net import OnNetValue
-from mcfl_abm.game.types import Floats, Ints
-from mcfl_abm.game.value import MAX_SAMPLES, Value, tabulate, value_of
 from mcfl_abm.game.weighted import Weighted
 from mcfl_abm.scenario.keys import read_value, require_choice
 from mcfl_abm.scenario.overrides import parse_value_words
 from mcfl_abm.scenario.parse import parse_value
+from mcfl_abm.types import Floats, Ints
+from mcfl_abm.value.counts import MAX_SAMPLES, CountValue, tabulate, value_of
+from mcfl_abm.value.curves import Curve, NonNegative
 
 ValueLike = str | Callable[[Any], Any] | ArrayLike
 
@@ -84,7 +84,7 @@ def _checked_sizes(sizes: ArrayLike) -> Ints:
     return numbers.astype(np.int64)
 
 
-def _tabulated(value: ValueLike, total: int) -> Value:
+def _tabulated(value: ValueLike, total: int) -> CountValue:
     if isinstance(value, str):
         kind = parse_value(parse_value_words(value))
         if not isinstance(kind, Curve):

@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 
 from mcfl_abm.data.describe import describe
-from mcfl_abm.game.types import Row, Rows
-from mcfl_abm.game.value import Value
 from mcfl_abm.models.logs import curve_rows, gains_alone, labelled, play_rows, result_rows
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.sharing import model_of
 from mcfl_abm.scenario.parse import to_dict
 from mcfl_abm.store.tables import SCHEMAS
+from mcfl_abm.types import Row, Rows
+from mcfl_abm.value.counts import CountValue
 
 Progress = Callable[[str, int, int], None]
 """Told what is being done, and how many of how many parts are finished."""
@@ -69,7 +69,7 @@ def simulate(setting: Setting, progress: Progress = silent) -> Outcome:
 def run_details(setting: Setting, outcome: Outcome) -> dict[str, Any]:
     """The part of a manifest that describes one run."""
     v, curve, trainer = setting.value, setting.curve, setting.trainer
-    shape = ("increasing", "concave", "strictly_concave") if isinstance(v, Value) else ()
+    shape = ("increasing", "concave", "strictly_concave") if isinstance(v, CountValue) else ()
     value: dict[str, Any] = {trait: getattr(v, trait) for trait in shape}
     if curve is not None:
         value |= {"fit": msgspec.to_builtins(setting.priced(curve.fit)), "r2": curve.r_squared}

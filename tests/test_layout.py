@@ -1,8 +1,10 @@
 import ast
 
 LAYERS = [
-    {"errors", "text", "process"},
-    {"game", "plugins"},
+    {"errors", "text", "process", "types"},
+    {"value", "fairness", "plugins"},
+    {"mechanisms"},
+    {"game"},
     {"scenario"},
     {"data", "payouts"},
     {"learning"},

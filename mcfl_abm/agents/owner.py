@@ -7,7 +7,7 @@ from mesa.discrete_space import CellAgent
 
 from mcfl_abm.agents.strategies import Strategy
 from mcfl_abm.game.situation import REMEMBERED_OWNERS, Neighbour, Situation
-from mcfl_abm.game.types import Action, Certificate, Ints
+from mcfl_abm.types import Action, Certificate, Ints
 
 
 @dataclass(frozen=True)

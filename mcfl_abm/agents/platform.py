@@ -10,8 +10,8 @@ import numpy as np
 from mcfl_abm.agents.owner import Owner
 from mcfl_abm.game import syncs
 from mcfl_abm.game.splitting import Game, Settlement
-from mcfl_abm.game.types import Ints
 from mcfl_abm.scenario.schema import Scenario
+from mcfl_abm.types import Ints
 
 if TYPE_CHECKING:
     from mcfl_abm.learning.trainer import History, Scan, Trainer

@@ -9,8 +9,8 @@ from numpy.random import Generator
 from mcfl_abm.game.sharing import spread
 from mcfl_abm.game.situation import Situation
 from mcfl_abm.game.splits import Splits, can_enumerate, even, every_action
-from mcfl_abm.game.types import Action
 from mcfl_abm.scenario.schema import Owners
+from mcfl_abm.types import Action
 
 Strategy = Callable[[Situation, Generator], Action]
 

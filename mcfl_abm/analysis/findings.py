@@ -5,8 +5,15 @@ from typing import Any
 
 import pandas as pd
 
+from mcfl_abm.analysis.formatting import (
+    SCORE_LABELS,
+    figure,
+    percent,
+    score_name,
+    show_score,
+    words,
+)
 from mcfl_abm.analysis.statistics import compare, final_owners
-from mcfl_abm.analysis.wording import SCORE_LABELS, figure, percent, score_name, show_score, words
 from mcfl_abm.errors import counted
 from mcfl_abm.store.results import Results
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from mcfl_abm.analysis.formatting import figure, words
 from mcfl_abm.analysis.statistics import final_owners, interval, require, require_metric
 from mcfl_abm.analysis.style import OWNER_COLOURS, colour, look, short
-from mcfl_abm.analysis.wording import figure, words
 from mcfl_abm.errors import InputError
 from mcfl_abm.store.results import Results
 

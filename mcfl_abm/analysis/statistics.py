@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from mcfl_abm.errors import InputError, shown, suggestion
-from mcfl_abm.game.types import Floats
 from mcfl_abm.store.results import Results
+from mcfl_abm.types import Floats
 
 _RESAMPLES = 2000
 

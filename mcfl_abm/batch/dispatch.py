@@ -17,7 +17,7 @@ from typing import Any
 from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
 
 from mcfl_abm import __version__
-from mcfl_abm.batch.work import Job, work
+from mcfl_abm.batch.worker import Job, work
 from mcfl_abm.errors import InputError
 from mcfl_abm.models.workshop import Workshop
 from mcfl_abm.store.journal import Finished, pack_failure

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from mcfl_abm.batch.plan import Plan, SweepSource, read_plan
-from mcfl_abm.batch.work import Job, work
+from mcfl_abm.batch.worker import Job, work
 from mcfl_abm.errors import InputError, shown
 from mcfl_abm.runner import Progress, silent
 from mcfl_abm.store.journal import JOURNAL, Finished, Journal, open_journal

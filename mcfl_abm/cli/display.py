@@ -60,7 +60,7 @@ def print_frame(frame: "pd.DataFrame") -> None:
 
 
 def print_figures(frame: "pd.DataFrame", left: int = 1) -> None:
-    from mcfl_abm.analysis.wording import cell
+    from mcfl_abm.analysis.formatting import cell
 
     headers = [str(name).replace("_", " ") for name in frame.columns]
     print_table(headers, ([*map(cell, row)] for row in frame.astype(object).to_numpy()), left)

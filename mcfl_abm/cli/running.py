@@ -90,7 +90,7 @@ def sweep(
 
 
 def _print_sweep(out: str, ran: int, as_json: bool) -> int:
-    from mcfl_abm.analysis.wording import figure, words
+    from mcfl_abm.analysis.formatting import figure, words
     from mcfl_abm.cli import display
     from mcfl_abm.store.results import load
 

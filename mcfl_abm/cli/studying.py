@@ -50,7 +50,7 @@ def reproduce(
 @options.as_json
 def advise(scenario: str, out: str | None, overwrite: bool, as_json: bool, **changes: Any) -> None:
     """Find the fee or cap that keeps owners honest, and what it costs."""
-    from mcfl_abm.analysis import counsel
+    from mcfl_abm.analysis import advice_text
     from mcfl_abm.cli import display
     from mcfl_abm.studies import advice
 
@@ -61,8 +61,8 @@ def advise(scenario: str, out: str | None, overwrite: bool, as_json: bool, **cha
         more = {"gains": results.gains.to_dict("records"), "out": str(results.path)}
         display.print_json(results.manifest["advice"] | more)
         return
-    display.print_paragraphs(counsel.sentences(results))
-    for caption, table in counsel.tables(results):
+    display.print_paragraphs(advice_text.sentences(results))
+    for caption, table in advice_text.tables(results):
         display.say()
         display.say(caption)
         display.print_figures(table)

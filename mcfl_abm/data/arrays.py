@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from mcfl_abm.data.columns import Column
 from mcfl_abm.data.records import MAX_CELLS, Records
-from mcfl_abm.data.sheets import read_bytes
-from mcfl_abm.data.tables import read_targets
+from mcfl_abm.data.table_files import read_bytes
+from mcfl_abm.data.table_records import read_targets
 from mcfl_abm.errors import InputError, shown
 from mcfl_abm.scenario.schema import MAX_OWNERS, Data
 

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from mcfl_abm.game.types import Floats
+from mcfl_abm.types import Floats
 
 Mark = Literal[".", ","]
 

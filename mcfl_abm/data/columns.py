@@ -12,10 +12,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mcfl_abm.data import cells
-from mcfl_abm.data.sheets import Sheet, folded
+from mcfl_abm.data.table_files import Sheet, folded
 from mcfl_abm.errors import InputError, shown
-from mcfl_abm.game.types import Floats, Ints
 from mcfl_abm.scenario.schema import Data
+from mcfl_abm.types import Floats, Ints
 
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uuid|guid)$|^id[^a-z])|[a-z]I[dD]$")
 _MANY = 20  # Distinct values, before a column can look like a counter or like free text.

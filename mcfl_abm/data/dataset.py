@@ -10,10 +10,10 @@ from mcfl_abm.data.columns import Column
 from mcfl_abm.data.partition import divide
 from mcfl_abm.data.records import MAX_CELLS, Records
 from mcfl_abm.errors import InputError
-from mcfl_abm.game.types import Floats, Ints
 from mcfl_abm.scenario.population import numbers_of, sizes_of
 from mcfl_abm.scenario.schema import Data, Owners
 from mcfl_abm.scenario.streams import Stream
+from mcfl_abm.types import Floats, Ints
 
 MAX_LEVELS = 100  # Rarer categories are encoded as none of the others.
 

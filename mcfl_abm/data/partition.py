@@ -6,9 +6,9 @@ import numpy as np
 
 from mcfl_abm.data.records import Records
 from mcfl_abm.errors import InputError, SettingError, counted, shown
-from mcfl_abm.game.types import Floats, Ints
 from mcfl_abm.scenario.population import HOSPITALS, largest_remainders, stretched
 from mcfl_abm.scenario.schema import Data
+from mcfl_abm.types import Floats, Ints
 
 
 def divide(

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from mcfl_abm.data.arrays import check_cells, records_of_arrays
 from mcfl_abm.data.records import Records
-from mcfl_abm.data.sheets import read_bytes
+from mcfl_abm.data.table_files import read_bytes
 from mcfl_abm.errors import InputError, SettingError, counted, shown
 from mcfl_abm.scenario.schema import Data
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcfl_abm.data.columns import Column
-from mcfl_abm.game.types import Floats, Ints
+from mcfl_abm.types import Floats, Ints
 
 MAX_CELLS = 500_000_000
 Task = Literal["binary", "multiclass", "regression"]

@@ -14,12 +14,12 @@ from msgspec.structs import replace
 from mcfl_abm.data import arrays
 from mcfl_abm.data.columns import Column
 from mcfl_abm.data.records import Records
-from mcfl_abm.data.sheets import Sheet, folded, open_sheet, read_bytes, sheet_of_frame
-from mcfl_abm.data.tables import read_targets, records_of_sheet
+from mcfl_abm.data.table_files import Sheet, folded, open_sheet, read_bytes, sheet_of_frame
+from mcfl_abm.data.table_records import read_targets, records_of_sheet
 from mcfl_abm.errors import InputError, SettingError, shown
-from mcfl_abm.game.types import Floats
 from mcfl_abm.scenario.files import IN_MEMORY
 from mcfl_abm.scenario.schema import Data
+from mcfl_abm.types import Floats
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".xlsx", ".xls", ".ods", ".parquet", ".gz")
 _FILE_COLUMN = "(file)"

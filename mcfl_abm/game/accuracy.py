@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from mcfl_abm.game.rowwise import EXACT_UP_TO, every_coalition
-from mcfl_abm.game.types import Floats, Ints
+from mcfl_abm.types import Floats, Ints
 
 _ORDERS = 30
 

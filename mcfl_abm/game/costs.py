@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcfl_abm.game.types import Action, Floats, Ints
+from mcfl_abm.types import Action, Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcfl_abm.game.mechanisms import Mechanism, balanced_marginal, marginal, proportional
-from mcfl_abm.game.types import Floats, Ints
-from mcfl_abm.game.value import Value
+from mcfl_abm.types import Floats, Ints
+from mcfl_abm.value.counts import CountValue
 
 
 def training_charge(constant: float, identities: Ints | int) -> Floats:
@@ -23,7 +23,7 @@ class OnNetValue:
     rule: Mechanism
     constant: float
 
-    def __call__(self, sizes: Ints, v: Value) -> Floats:
+    def __call__(self, sizes: Ints, v: CountValue) -> Floats:
         if self.rule is not balanced_marginal:
             return self.rule(sizes, v) - self.charge(1, sizes, len(sizes), int(sizes.sum()))
         contributions = OnNetValue(marginal, self.constant)(sizes, v)

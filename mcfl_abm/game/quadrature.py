@@ -9,15 +9,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mcfl_abm.game.exponentials import ExponentialSum
-from mcfl_abm.game.types import Floats, Ints
-
-Numbers = NDArray[Any]  # Real or complex.
+from mcfl_abm.types import Floats, Ints, Numbers
+from mcfl_abm.value.exponentials import ExponentialSum
 
 _POINTS_PER_GRID = 8192  # Small enough for the temporaries to stay in cache.
 _LONGEST_ARC = 1024  # Points. Several nodes then share the work on z.

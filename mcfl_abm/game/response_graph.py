@@ -11,7 +11,7 @@ import numpy as np
 from mcfl_abm.errors import InputError
 from mcfl_abm.game.splits import can_enumerate, every_action
 from mcfl_abm.game.splitting import Game
-from mcfl_abm.game.types import Profile
+from mcfl_abm.types import Profile
 
 MAX_PROFILES = 30_000
 

@@ -11,8 +11,8 @@ from mcfl_abm.game.mechanisms import Mechanism, balanced_marginal, equal, margin
 from mcfl_abm.game.net import OnNetValue
 from mcfl_abm.game.shapley import Crowd, ShapleyValue
 from mcfl_abm.game.splits import Splits
-from mcfl_abm.game.types import Floats, Ints
-from mcfl_abm.game.value import Value
+from mcfl_abm.types import Floats, Ints
+from mcfl_abm.value.counts import CountValue
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class OwnPayouts:
 
 
 def own_payouts(
-    mechanism: Mechanism, rivals: Ints, v: Value, terms: Terms, crowd: Crowd
+    mechanism: Mechanism, rivals: Ints, v: CountValue, terms: Terms, crowd: Crowd
 ) -> OwnPayouts:
     if isinstance(mechanism, OnNetValue) and mechanism.rule is not balanced_marginal:
         gross = own_payouts(mechanism.rule, rivals, v, terms, crowd)
@@ -42,7 +42,7 @@ def own_payouts(
     return OwnPayouts(partial(_one_by_one, mechanism, rivals, v), affordable=1000)
 
 
-def _one_by_one(mechanism: Mechanism, rivals: Ints, v: Value, splits: Splits) -> Floats:
+def _one_by_one(mechanism: Mechanism, rivals: Ints, v: CountValue, splits: Splits) -> Floats:
     payouts = np.zeros(len(splits))
     for row in np.flatnonzero(splits.identities):
         own = np.repeat(splits.sizes[row], splits.counts[row])
@@ -50,24 +50,24 @@ def _one_by_one(mechanism: Mechanism, rivals: Ints, v: Value, splits: Splits) ->
     return payouts
 
 
-def _own_marginal(rivals: Ints, v: Value, splits: Splits) -> Floats:
+def _own_marginal(rivals: Ints, v: CountValue, splits: Splits) -> Floats:
     n = (rivals.sum() + splits.amounts)[:, None]
     without = n - np.where(splits.counts > 0, splits.sizes, 0)
     return np.asarray(np.einsum("ij,ij->i", v[n] - v[without], splits.counts))
 
 
-def _own_equal(rivals: Ints, v: Value, splits: Splits) -> Floats:
+def _own_equal(rivals: Ints, v: CountValue, splits: Splits) -> Floats:
     own = splits.identities
     return np.asarray(v[rivals.sum() + splits.amounts] * own / np.maximum(own + len(rivals), 1))
 
 
-def _own_proportional(rivals: Ints, v: Value, splits: Splits) -> Floats:
+def _own_proportional(rivals: Ints, v: CountValue, splits: Splits) -> Floats:
     own = splits.amounts
     n = rivals.sum() + own
     return np.asarray(v[n] * own / np.maximum(n, 1))
 
 
-_CLOSED_FORMS: dict[Mechanism, Callable[[Ints, Value, Splits], Floats]] = {
+_CLOSED_FORMS: dict[Mechanism, Callable[[Ints, CountValue, Splits], Floats]] = {
     marginal: _own_marginal,
     equal: _own_equal,
     proportional: _own_proportional,

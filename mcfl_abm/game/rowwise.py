@@ -14,7 +14,7 @@ from mcfl_abm.game.search import Tried
 from mcfl_abm.game.situation import Options, Situation, Situations
 from mcfl_abm.game.splits import Splits, even
 from mcfl_abm.game.splitting import Settlement
-from mcfl_abm.game.types import Action, Certificate, Floats, Ints, Profile
+from mcfl_abm.types import Action, Certificate, Floats, Ints, Profile
 
 Masks = NDArray[np.bool_]
 Worth = Callable[[Masks], Floats]

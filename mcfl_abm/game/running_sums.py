@@ -14,8 +14,8 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from mcfl_abm.game.splits import Splits
-from mcfl_abm.game.types import Floats, Ints
-from mcfl_abm.game.value import Value
+from mcfl_abm.types import Floats, Ints
+from mcfl_abm.value.counts import CountValue
 
 MAX_OWN_IDENTITIES = 12  # `looked_up` adds terms of both signs: each identity triples the error.
 _MAX_IDENTITIES = 128
@@ -56,7 +56,7 @@ class RunningSums:
         return unit * np.array(self._each_last(table, sizes))
 
     @cached(LRUCache(_MAX_CELLS, getsizeof=lambda table: max(table.size, 2**14)), lock=Lock())
-    def lookup_table(self, rivals: tuple[int, ...], v: Value, size: int, limit: int) -> Floats:
+    def lookup_table(self, rivals: tuple[int, ...], v: CountValue, size: int, limit: int) -> Floats:
         """Row k (k + 1) / 2 + j is for j full identities out of k.
 
         Games do not hold these: a finished Mesa model lingers until the collector finds it.

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from mcfl_abm.game.splits import Splits
-from mcfl_abm.game.types import Floats, Ints
+from mcfl_abm.types import Floats, Ints
 
 Shape = Callable[[Ints, Ints], Splits]
 Tried = list[tuple[Splits, Floats]]

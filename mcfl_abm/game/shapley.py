@@ -11,18 +11,17 @@ import numpy as np
 
 from mcfl_abm.game import running_sums
 from mcfl_abm.game.costs import Terms
-from mcfl_abm.game.exponentials import decay
 from mcfl_abm.game.quadrature import (
     Grid,
     Nodes,
-    Numbers,
     fourier_grids,
     polynomial_nodes,
     smooth_grid,
 )
 from mcfl_abm.game.splits import Splits
-from mcfl_abm.game.types import Floats, Ints
-from mcfl_abm.game.value import Value
+from mcfl_abm.types import Floats, Ints, Numbers
+from mcfl_abm.value.counts import CountValue
+from mcfl_abm.value.exponentials import decay
 
 Factors = Callable[[int], tuple[Numbers, Numbers]]
 """An identity's size to its G and its O / G, on one grid."""
@@ -60,15 +59,15 @@ class ShapleyValue:
     def factors(self, grid: Grid) -> Factors:
         raise NotImplementedError
 
-    def fourier(self, v: Value, known: Ints, samples: int, identities: int) -> Iterable[Grid]:
+    def fourier(self, v: CountValue, known: Ints, samples: int, identities: int) -> Iterable[Grid]:
         """For profiles of at most so many samples and identities, the `known` ones among them."""
         raise NotImplementedError
 
-    def smooth(self, v: Value, samples: int, identities: int) -> Grid:
+    def smooth(self, v: CountValue, samples: int, identities: int) -> Grid:
         assert v.fit is not None
         return smooth_grid(v.fit, samples, identities)
 
-    def __call__(self, sizes: Ints, v: Value) -> Floats:
+    def __call__(self, sizes: Ints, v: CountValue) -> Floats:
         """Return every identity's payout."""
         distinct, position, counts = np.unique(sizes, return_inverse=True, return_counts=True)
         extent = samples, identities = int(sizes.sum()), len(sizes)
@@ -82,7 +81,9 @@ class ShapleyValue:
             return self.sums.payouts(distinct, counts, v.gains)[position]
         return self._payouts(distinct, counts, self.fourier(v, sizes, *extent))[position]
 
-    def lookup(self, rivals: Ints, v: Value, terms: Terms) -> Callable[[Splits], Floats] | None:
+    def lookup(
+        self, rivals: Ints, v: CountValue, terms: Terms
+    ) -> Callable[[Splits], Floats] | None:
         """Like `against`, but from a table. None if v has a fit, or the table would be large."""
         extent = int(rivals.sum()) + terms.size, len(rivals) + terms.limit
         if self.sums is None or _is_fitted(v) or not running_sums.fits(*extent, terms.limit):
@@ -92,7 +93,7 @@ class ShapleyValue:
         return lambda splits: running_sums.looked_up(table(), splits)
 
     def against(
-        self, rivals: Ints, v: Value, terms: Terms, crowd: Crowd
+        self, rivals: Ints, v: CountValue, terms: Terms, crowd: Crowd
     ) -> Callable[[Splits], Floats]:
         """Return an owner's total payout as a function of its own action."""
         distinct, counts = np.unique(rivals, return_counts=True)
@@ -146,7 +147,7 @@ class MultiChoice(ShapleyValue):
 
         return of_size
 
-    def fourier(self, v: Value, known: Ints, samples: int, identities: int) -> Iterable[Grid]:
+    def fourier(self, v: CountValue, known: Ints, samples: int, identities: int) -> Iterable[Grid]:
         nodes = polynomial_nodes(samples, identities)
         # A sum of geometric levels passes this bound with a chance below 1e-16.
         mean = (identities + 1) * np.exp(-nodes.rates)
@@ -171,7 +172,7 @@ class Classic(ShapleyValue):
 
         return of_size
 
-    def fourier(self, v: Value, known: Ints, samples: int, identities: int) -> Iterable[Grid]:
+    def fourier(self, v: CountValue, known: Ints, samples: int, identities: int) -> Iterable[Grid]:
         nodes = polynomial_nodes(identities, identities)
         return fourier_grids(v.gains[:samples], nodes, samples)
 
@@ -194,7 +195,7 @@ def _band(nodes: Nodes, sizes: Ints) -> Floats | float:
     return np.where(total - least < -36, angles, np.pi).min(axis=1)
 
 
-def _is_fitted(v: Value) -> bool:
+def _is_fitted(v: CountValue) -> bool:
     return v.total > _FIT_PAYS_ABOVE and v.fit is not None
 
 

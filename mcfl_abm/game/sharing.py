@@ -14,7 +14,7 @@ from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.situation import Response, Situation, Situations
 from mcfl_abm.game.splits import Splits
 from mcfl_abm.game.splitting import Settlement
-from mcfl_abm.game.types import Action, Floats, Ints, Profile
+from mcfl_abm.types import Action, Floats, Ints, Profile
 
 _TIE = 1e-13  # Utility is flat at its peak, so a wider tie would leave amounts far from it.
 

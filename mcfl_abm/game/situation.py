@@ -12,7 +12,7 @@ from mcfl_abm.errors import shown
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.search import Tried
 from mcfl_abm.game.splits import Splits
-from mcfl_abm.game.types import Action, Certificate, Floats, Profile
+from mcfl_abm.types import Action, Certificate, Floats, Profile
 
 TIE = 1e-9
 """Utilities this close, relatively, are tied."""

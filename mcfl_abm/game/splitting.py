@@ -16,8 +16,8 @@ from mcfl_abm.game.shapley import Crowd
 from mcfl_abm.game.situation import Options, Situation, Situations
 from mcfl_abm.game.splits import Splits, can_enumerate, even, every_action, lopsided
 from mcfl_abm.game.theorems import gives_everything, settled_candidates
-from mcfl_abm.game.types import Certificate, Floats, Ints, Profile
-from mcfl_abm.game.value import Value
+from mcfl_abm.types import Certificate, Floats, Ints, Profile
+from mcfl_abm.value.counts import CountValue
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +84,7 @@ def identity_sizes(profile: Profile) -> Ints:
 class SplittingGame:
     """The game in which value depends on the number of samples alone."""
 
-    def __init__(self, mechanism: Mechanism, v: Value, terms: Sequence[Terms]) -> None:
+    def __init__(self, mechanism: Mechanism, v: CountValue, terms: Sequence[Terms]) -> None:
         self.mechanism, self.v, self.terms = mechanism, v, tuple(terms)
         self._situations = Situations()
         self._crowd = Crowd()
@@ -110,7 +110,7 @@ class SplittingGame:
 
 
 def _explore(
-    mechanism: Mechanism, v: Value, affordable: int, options: Options
+    mechanism: Mechanism, v: CountValue, affordable: int, options: Options
 ) -> tuple[Tried, Certificate]:
     terms = options.terms
     if (settled := settled_candidates(mechanism, v, terms)) is not None:

@@ -5,17 +5,17 @@ import numpy as np
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.mechanisms import Mechanism, equal, marginal, proportional, shapley
 from mcfl_abm.game.splits import Splits, even, whole
-from mcfl_abm.game.value import Value
+from mcfl_abm.value.counts import CountValue
 
 
-def gives_everything(mechanism: Mechanism, v: Value, terms: Terms) -> bool:
+def gives_everything(mechanism: Mechanism, v: CountValue, terms: Terms) -> bool:
     """Whether an owner who takes part can do no better than to give all its data."""
     if terms.data_cost > 0 or not v.increasing:
         return False
     return mechanism in (equal, proportional) or (mechanism in (shapley, marginal) and v.concave)
 
 
-def settled_candidates(mechanism: Mechanism, v: Value, terms: Terms) -> Splits | None:
+def settled_candidates(mechanism: Mechanism, v: CountValue, terms: Terms) -> Splits | None:
     """Return actions among which a best one is proved to lie, or None if no result applies."""
     everything = gives_everything(mechanism, v, terms)
 

@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from mcfl_abm.errors import InputError
-from mcfl_abm.game.exponentials import decay
-from mcfl_abm.game.quadrature import Grid, Nodes, Numbers, RealAxis, fourier_grids
+from mcfl_abm.game.quadrature import Grid, Nodes, RealAxis, fourier_grids
 from mcfl_abm.game.shapley import NEVER_ZERO, Factors, ShapleyValue
-from mcfl_abm.game.types import Floats, Ints
-from mcfl_abm.game.value import Value
+from mcfl_abm.types import Floats, Ints, Numbers
+from mcfl_abm.value.counts import CountValue
+from mcfl_abm.value.exponentials import decay
 
 MAX_ROUGH_SAMPLES = 2000
 _LEVELS_AT_ONCE = 1024
@@ -27,11 +27,11 @@ class Weighted(ShapleyValue):
     def __init__(self, weight: Callable[[Floats], Floats]) -> None:
         self.weight = weight
 
-    def smooth(self, v: Value, samples: int, identities: int) -> Grid:
+    def smooth(self, v: CountValue, samples: int, identities: int) -> Grid:
         assert v.fit is not None
         return Grid(self._nodes(samples, identities, 1), RealAxis(v.fit.rates, v.fit.weights))
 
-    def fourier(self, v: Value, known: Ints, samples: int, identities: int) -> Iterable[Grid]:
+    def fourier(self, v: CountValue, known: Ints, samples: int, identities: int) -> Iterable[Grid]:
         if samples > MAX_ROUGH_SAMPLES:
             raise InputError(
                 f"General Shapley weights need a smooth value function beyond "

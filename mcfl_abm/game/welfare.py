@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcfl_abm.game.costs import Terms
-from mcfl_abm.game.types import Floats, Ints
-from mcfl_abm.game.value import Value
+from mcfl_abm.types import Floats, Ints
+from mcfl_abm.value.counts import CountValue
 
 _EVERY_SUBSET_UP_TO = 10  # Owners.
 _PREFIXES = 100
@@ -21,7 +21,7 @@ class Optimum:
     is_exact: bool
 
 
-def optimum(v: Value, terms: Sequence[Terms], training_cost: Floats) -> Optimum:
+def optimum(v: CountValue, terms: Sequence[Terms], training_cost: Floats) -> Optimum:
     """Maximise v(n) - data costs - training_cost[members], which must not fall with members."""
     sizes, costs = np.array([t.size for t in terms]), np.array([t.data_cost for t in terms])
     if costs.min() == costs.max():
@@ -35,7 +35,7 @@ def optimum(v: Value, terms: Sequence[Terms], training_cost: Floats) -> Optimum:
     return Optimum(float(welfare[best]), given[best][np.argsort(order)], is_exact)
 
 
-def _largest_first(v: Value, sizes: Ints, cost: float, training_cost: Floats) -> Optimum:
+def _largest_first(v: CountValue, sizes: Ints, cost: float, training_cost: Floats) -> Optimum:
     """With one price for data, n samples come from the fewest owners (Proposition 7.1)."""
     order = np.argsort(-sizes, kind="stable")
     reach = np.cumsum(sizes[order])
@@ -55,7 +55,7 @@ def _memberships(sizes: Ints) -> NDArray[np.bool_]:
     return np.vstack([np.arange(count) < lengths, size_rank < lengths])
 
 
-def _cheapest_first(v: Value, held: Ints, costs: Floats) -> Ints:
+def _cheapest_first(v: CountValue, held: Ints, costs: Floats) -> Ints:
     """The best amounts from each row's members, whose columns are in order of cost."""
     if v.concave:
         wanted = np.searchsorted(-v.gains, -costs, side="right")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from torch import Tensor
 
-from mcfl_abm.game.types import Floats
-from mcfl_abm.game.veto import consumption_winners
+from mcfl_abm.fairness.veto import consumption_winners
+from mcfl_abm.types import Floats
 
 _MIXTURES = 32
 _HALVINGS = 40

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from torch import Tensor
 
-from mcfl_abm.game.types import Floats
+from mcfl_abm.types import Floats
 
 
 @dataclass(frozen=True)

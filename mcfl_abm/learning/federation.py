@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from mcfl_abm.game.syncs import sampled_clients
-from mcfl_abm.game.types import Floats, Ints
 from mcfl_abm.learning.aggregation import AVERAGED, RULES, Aggregator
-from mcfl_abm.learning.batched import Clients, Cohort, cohort_members
+from mcfl_abm.learning.autograd import SteppedCohort, equal_members
+from mcfl_abm.learning.cohorts import Clients, Cohort, cohort_members
 from mcfl_abm.learning.dense import Dense
-from mcfl_abm.learning.groups import Groups
+from mcfl_abm.learning.owner_losses import Groups
 from mcfl_abm.learning.problem import Problem
-from mcfl_abm.learning.stepped import SteppedCohort, equal_members
 from mcfl_abm.scenario.streams import Stream
+from mcfl_abm.types import Floats, Ints
 
 
 class Federation:

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from mcfl_abm.data.dataset import Dataset
 from mcfl_abm.errors import SettingError
-from mcfl_abm.game.types import Ints
 from mcfl_abm.learning.dense import Dense
 from mcfl_abm.learning.losses import CrossEntropy, LeastSquares, Loss, Newsvendor, Portfolio
 from mcfl_abm.learning.modules import CNNS, NUMBERS_AT_ONCE, ModuleNetwork
 from mcfl_abm.scenario.schema import Training
 from mcfl_abm.scenario.streams import Stream
+from mcfl_abm.types import Ints
 
 _CURVATURE_CELLS = 5_000_000
 

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 
 from mcfl_abm.game.syncs import every
-from mcfl_abm.game.types import Floats
 from mcfl_abm.learning.dense import Dense
 from mcfl_abm.learning.federation import Federation
 from mcfl_abm.learning.losses import Decision, Newsvendor, Portfolio
 from mcfl_abm.learning.problem import Problem
 from mcfl_abm.scenario.schema import Training
 from mcfl_abm.scenario.streams import Stream
+from mcfl_abm.types import Floats
 
 STEPS, SAMPLES = 55, 16
 _TRUE_SLOPE = 1.0  # The paper gives it for the portfolio only.

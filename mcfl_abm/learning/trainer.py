@@ -11,11 +11,11 @@ from torch import Tensor
 
 from mcfl_abm.errors import SettingError
 from mcfl_abm.game.syncs import evenly_spaced
-from mcfl_abm.game.types import Floats, Ints
-from mcfl_abm.learning.batched import Clients
+from mcfl_abm.learning.cohorts import Clients
 from mcfl_abm.learning.federation import Federation, train_alone
-from mcfl_abm.learning.groups import Groups
+from mcfl_abm.learning.owner_losses import Groups
 from mcfl_abm.learning.problem import Problem, Sample
+from mcfl_abm.types import Floats, Ints
 
 _DIVERGED = 1e4  # Times the starting loss.
 

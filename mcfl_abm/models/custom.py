@@ -9,10 +9,10 @@ from numpy.random import Generator
 
 from mcfl_abm.errors import InputError, shown
 from mcfl_abm.game.situation import Situation
-from mcfl_abm.game.types import Action, Floats, Ints
-from mcfl_abm.game.value import Value, value_of
 from mcfl_abm.plugins import Plugins, users_code
 from mcfl_abm.scenario.schema import Custom
+from mcfl_abm.types import Action, Floats, Ints
+from mcfl_abm.value.counts import CountValue, value_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class CustomMechanism:
     name: str
     function: Any
 
-    def __call__(self, sizes: Ints, v: Value) -> Floats:
+    def __call__(self, sizes: Ints, v: CountValue) -> Floats:
         with users_code(self.name):
             payouts = np.asarray(self.function(sizes.copy(), v), dtype=np.float64)
         if payouts.shape != sizes.shape or not np.isfinite(payouts).all():
@@ -52,7 +52,7 @@ class CustomStrategy:
         return action
 
 
-def custom_value(plugins: Plugins, kind: Custom, total: int) -> Value:
+def custom_value(plugins: Plugins, kind: Custom, total: int) -> CountValue:
     function = plugins.function(kind.kind, **kind.parameters)
     if function is plugins.load(kind.kind):
         function = partial(function, **kind.parameters)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from mcfl_abm.agents.platform import Trained
-from mcfl_abm.game.core import BLOCKS_ABOVE, EVERY_COALITION_UP_TO, CoreCheck
-from mcfl_abm.game.types import Row
+from mcfl_abm.fairness.core import BLOCKS_ABOVE, EVERY_COALITION_UP_TO, CoreCheck
 from mcfl_abm.models.splitting import SplittingModel
+from mcfl_abm.types import Row
 
 
 def fairness_rows(model: SplittingModel, trained: Trained) -> tuple[Row, list[Row]]:
@@ -13,7 +13,7 @@ def fairness_rows(model: SplittingModel, trained: Trained) -> tuple[Row, list[Ro
     trainer = model.platform.trainer
     if trainer is None or trained.history is None or trained.history.model is None:
         return {}, []
-    from mcfl_abm.learning.groups import Groups, as_array
+    from mcfl_abm.learning.owner_losses import Groups, as_array
 
     problem, settings = trainer.problem, trainer.problem.settings
     members = [owner for owner in model.owners if owner.action]

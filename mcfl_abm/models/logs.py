@@ -1,12 +1,12 @@
 """A model's state as rows of the run's tables."""
 
 from mcfl_abm.agents.platform import Trained
-from mcfl_abm.game.types import Row, Rows
 from mcfl_abm.models.reporters import OWNER_REPORTERS
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.splitting import SplittingModel
 from mcfl_abm.models.summary import summary_row
 from mcfl_abm.plugins import short_name
+from mcfl_abm.types import Row, Rows
 
 
 def labelled(model: SplittingModel, rows: list[Row]) -> list[Row]:

@@ -13,14 +13,11 @@ from mcfl_abm.data.dataset import numbered_owners
 from mcfl_abm.data.partition import apportion
 from mcfl_abm.errors import SettingError, shown
 from mcfl_abm.game.costs import Terms
-from mcfl_abm.game.curves import Curve, Guarantee, Saturating, Table
 from mcfl_abm.game.mechanisms import MECHANISMS, Mechanism
 from mcfl_abm.game.net import OnNetValue
 from mcfl_abm.game.response_graph import check_enumerable
 from mcfl_abm.game.rowwise import MAX_VALUED_SAMPLES, ROW_MECHANISMS, RowGame, RowValue
 from mcfl_abm.game.splitting import Game, SplittingGame
-from mcfl_abm.game.types import Action, Ints, Profile
-from mcfl_abm.game.value import Value, tabulate
 from mcfl_abm.game.weighted import Weighted
 from mcfl_abm.models.custom import CustomMechanism, CustomStrategy, custom_value
 from mcfl_abm.models.networks import owner_network
@@ -32,9 +29,12 @@ from mcfl_abm.scenario.keys import require_choice
 from mcfl_abm.scenario.parse import mechanisms_of, plugins_of, rules_of
 from mcfl_abm.scenario.schema import Custom, Measured, Retrained, Scenario
 from mcfl_abm.scenario.streams import Stream
+from mcfl_abm.types import Action, Ints, Profile
+from mcfl_abm.value.counts import CountValue, tabulate
+from mcfl_abm.value.curves import Curve, Guarantee, Saturating, Table
 
 if TYPE_CHECKING:
-    from mcfl_abm.learning.curve import LearningCurve
+    from mcfl_abm.learning.learning_curve import LearningCurve
     from mcfl_abm.learning.trainer import Trainer
 
 
@@ -106,12 +106,12 @@ class Setting:
         return self.workshop.curve(self.scenario, kind) if isinstance(kind, Measured) else None
 
     @cached_property
-    def value(self) -> Value | RowValue:
+    def value(self) -> CountValue | RowValue:
         kind, total = self.scenario.value, sum(self.sizes)
         if isinstance(kind, Custom):
             return custom_value(self.workshop.plugins, kind, total)
         if isinstance(kind, Retrained):
-            from mcfl_abm.learning.worth import RetrainedWorth
+            from mcfl_abm.learning.retrained import RetrainedWorth
 
             assert self.trainer is not None and self.dataset is not None
             worth = RetrainedWorth(self.trainer, self.dataset.train_rows, kind.price)

@@ -6,9 +6,9 @@ import numpy as np
 
 from mcfl_abm.errors import InputError
 from mcfl_abm.game.sharing import SharingGame, as_arrays
-from mcfl_abm.game.types import Floats, Row
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.splitting import SplittingModel
+from mcfl_abm.types import Floats, Row
 
 
 class SharingModel(SplittingModel):

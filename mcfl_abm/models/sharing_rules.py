@@ -8,9 +8,9 @@ from mcfl_abm.errors import SettingError
 from mcfl_abm.game.accuracy import Accuracy
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.sharing import SharingGame, beta_star
-from mcfl_abm.game.types import Floats
 from mcfl_abm.scenario.population import numbers_of
 from mcfl_abm.scenario.schema import Scenario
+from mcfl_abm.types import Floats
 
 MAX_IDENTITIES = 100
 MAX_LISTED_OWNERS = 12

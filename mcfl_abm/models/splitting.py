@@ -13,9 +13,7 @@ from mcfl_abm.agents.platform import Platform, Trained
 from mcfl_abm.agents.strategies import CONTENT_WITHOUT_REGRET
 from mcfl_abm.errors import InputError, shown
 from mcfl_abm.game.costs import Terms
-from mcfl_abm.game.curves import Positive
 from mcfl_abm.game.response_graph import Equilibria, all_equilibria
-from mcfl_abm.game.types import Profile, Status
 from mcfl_abm.models.custom import CustomStrategy
 from mcfl_abm.models.networks import owner_network
 from mcfl_abm.models.reporters import new_collector
@@ -25,6 +23,8 @@ from mcfl_abm.scenario.keys import key_types, read_value
 from mcfl_abm.scenario.overrides import from_keywords
 from mcfl_abm.scenario.schema import Count
 from mcfl_abm.scenario.schema import Platform as PlatformKeys
+from mcfl_abm.types import Profile, Status
+from mcfl_abm.value.curves import Positive
 
 _SIZES = Annotated[tuple[tuple[Count, ...], ...], Meta(title="lists of whole numbers above 0")]
 _AMOUNTS = Annotated[tuple[tuple[Positive, ...], ...], Meta(title="lists of numbers above 0")]

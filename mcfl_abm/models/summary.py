@@ -4,11 +4,11 @@ import numpy as np
 
 from mcfl_abm.agents.platform import Trained
 from mcfl_abm.game.splitting import identity_sizes
-from mcfl_abm.game.types import Row
-from mcfl_abm.game.value import Value
 from mcfl_abm.game.welfare import optimum
 from mcfl_abm.models.sharing import SharingModel, measures
 from mcfl_abm.models.splitting import SplittingModel
+from mcfl_abm.types import Row
+from mcfl_abm.value.counts import CountValue
 
 
 def summary_row(model: SplittingModel, trained: Trained) -> Row:
@@ -51,7 +51,7 @@ def summary_row(model: SplittingModel, trained: Trained) -> Row:
 def _optimal_welfare(model: SplittingModel, honest: Trained) -> float | None:
     """A planner's choice. Where counts are measured, any coalition is given the honest one."""
     owners = len(model.owners)
-    if honest.n_sync is None or not isinstance(model.setting.value, Value):
+    if honest.n_sync is None or not isinstance(model.setting.value, CountValue):
         return None
     if honest.scan is None:
         counts = [model.platform.count_syncs(members).n_sync for members in range(owners + 1)]

@@ -13,7 +13,7 @@ from mcfl_abm.plugins import Plugins, is_plugin
 from mcfl_abm.scenario.schema import Data, Measured, Owners, Scenario
 
 if TYPE_CHECKING:
-    from mcfl_abm.learning.curve import LearningCurve
+    from mcfl_abm.learning.learning_curve import LearningCurve
     from mcfl_abm.learning.trainer import Trainer
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ class Workshop:
         return self._once(_trainer_key(scenario), make)
 
     def curve(self, scenario: Scenario, measured: Measured) -> "LearningCurve":
-        from mcfl_abm.learning.curve import measure_curve
+        from mcfl_abm.learning.learning_curve import measure_curve
 
         design = measured.subsets, measured.repeats, scenario.seed
         return self._once(

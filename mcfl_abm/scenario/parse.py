@@ -9,9 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from mcfl_abm.errors import SettingError, shown
-from mcfl_abm.game.curves import Guarantee
 from mcfl_abm.game.mechanisms import MECHANISMS
-from mcfl_abm.game.types import SHARING_RULES
 from mcfl_abm.plugins import is_plugin, short_name
 from mcfl_abm.scenario.keys import as_table, key_types, read_section, require_choice
 from mcfl_abm.scenario.schema import (
@@ -28,6 +26,8 @@ from mcfl_abm.scenario.schema import (
     Training,
     ValueKind,
 )
+from mcfl_abm.types import SHARING_RULES
+from mcfl_abm.value.curves import Guarantee
 
 SECTIONS: dict[str, type[msgspec.Struct]] = {
     "data": Data,

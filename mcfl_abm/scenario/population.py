@@ -6,9 +6,9 @@ from typing import TypeVar
 import numpy as np
 
 from mcfl_abm.errors import SettingError, counted
-from mcfl_abm.game.types import Floats, Ints
 from mcfl_abm.scenario.schema import Distribution, Owners
 from mcfl_abm.scenario.streams import Stream
+from mcfl_abm.types import Floats, Ints
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from mcfl_abm.game.curves import (
+from mcfl_abm.value.curves import (
     Fraction,
     Guarantee,
     Log,

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from mcfl_abm.errors import InputError
-from mcfl_abm.game.types import Rows
 from mcfl_abm.store.tables import SCHEMAS
+from mcfl_abm.types import Rows
 
 JOURNAL = "journal.sqlite"
 _COLUMNS = {name: schema.names for name, schema in SCHEMAS.items()}

@@ -12,8 +12,6 @@ from msgspec.structs import replace
 from mcfl_abm.api import run_and_save
 from mcfl_abm.errors import InputError
 from mcfl_abm.game.costs import Terms
-from mcfl_abm.game.types import Row
-from mcfl_abm.game.value import Value, tabulate
 from mcfl_abm.game.welfare import optimum
 from mcfl_abm.models.logs import result_rows
 from mcfl_abm.models.setting import Setting
@@ -22,6 +20,8 @@ from mcfl_abm.plugins import short_name
 from mcfl_abm.runner import Progress, silent
 from mcfl_abm.scenario.files import ScenarioSource
 from mcfl_abm.store.results import Results
+from mcfl_abm.types import Row
+from mcfl_abm.value.counts import CountValue, tabulate
 
 _CAPS = (1, 2, 3, 5, 10, 20, 50)
 _FEE_DOUBLINGS = 12
@@ -60,7 +60,7 @@ def _advice(setting: Setting, progress: Progress) -> dict[str, Any]:
         fees.append(_fee_advice(setting, mechanism))
         caps += _cap_rows(setting, mechanism)
     progress("Crossover and membership", len(mechanisms), len(mechanisms) + 1)
-    is_by_size = isinstance(setting.value, Value)
+    is_by_size = isinstance(setting.value, CountValue)
     return {
         "least_fee": {row["mechanism"]: row["least_fee"] for row in fees},
         "fees": fees,
@@ -224,7 +224,7 @@ def _members(setting: Setting) -> Row | None:
         return None
 
     def chosen(variant: Setting) -> Any:
-        assert isinstance(variant.value, Value)
+        assert isinstance(variant.value, CountValue)
         return optimum(variant.value, variant.terms, bills)
 
     best = chosen(setting)

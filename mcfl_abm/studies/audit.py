@@ -14,7 +14,6 @@ import tomli_w
 from mcfl_abm.analysis.export import to_csv
 from mcfl_abm.analysis.statistics import interval
 from mcfl_abm.game.mechanisms import MECHANISMS
-from mcfl_abm.game.types import Row
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.splitting import SplittingModel
 from mcfl_abm.plugins import short_name
@@ -26,6 +25,7 @@ from mcfl_abm.studies.claims.properties import PROPERTIES
 from mcfl_abm.studies.claims.qi_zhu import CLAIMS
 from mcfl_abm.studies.claims.sharing import SHARING_CLAIMS
 from mcfl_abm.studies.claims.trials import Premises, Shape, Verdict, judge
+from mcfl_abm.types import Row
 
 SHAPES: tuple[Shape, ...] = ("concave", "linear", "convex")
 _SPLITS, _GROWTH_SEEDS = (1, 2, 3, 5, 10), 5

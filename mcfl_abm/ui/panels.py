@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from html import escape
 
+from mcfl_abm.analysis.formatting import SCORE_LABELS, figure, show_score, words
 from mcfl_abm.analysis.style import OWNER_COLOURS, colour, short
-from mcfl_abm.analysis.wording import SCORE_LABELS, figure, show_score, words
 from mcfl_abm.ui.svg import Line, Point, chart, note
 from mcfl_abm.ui.view import View
 

@@ -6,7 +6,7 @@ from typing import Any
 import solara
 
 from mcfl_abm.analysis.export import to_csv
-from mcfl_abm.analysis.wording import words
+from mcfl_abm.analysis.formatting import words
 from mcfl_abm.store.results import Results, load
 from mcfl_abm.ui import panels
 from mcfl_abm.ui.components import html, table_downloads

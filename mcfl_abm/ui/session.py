@@ -17,7 +17,6 @@ from mcfl_abm.analysis.export import to_csv
 from mcfl_abm.errors import InputError
 from mcfl_abm.game.rowwise import RowValue
 from mcfl_abm.game.splits import Splits
-from mcfl_abm.game.types import Rows
 from mcfl_abm.models.logs import labelled, play_rows, result_rows
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.sharing import model_of
@@ -28,6 +27,7 @@ from mcfl_abm.scenario.files import load_scenario
 from mcfl_abm.scenario.parse import plugins_of, to_dict
 from mcfl_abm.scenario.schema import Scenario
 from mcfl_abm.store.tables import to_arrow
+from mcfl_abm.types import Rows
 from mcfl_abm.ui.panels import Reasons
 from mcfl_abm.ui.view import View
 

@@ -7,7 +7,7 @@ from html import escape
 
 from matplotlib.ticker import MaxNLocator
 
-from mcfl_abm.analysis.wording import figure
+from mcfl_abm.analysis.formatting import figure
 
 _WIDTH, _HEIGHT = 230, 150
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 216, 8, 120

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from mcfl_abm.game.types import Row
 from mcfl_abm.models.logs import play_rows
 from mcfl_abm.models.splitting import SplittingModel
 from mcfl_abm.store.results import Results
+from mcfl_abm.types import Row
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ import pytest
 from filelock import FileLock
 
 import mcfl_abm as mcfl
-from mcfl_abm.batch import work
-from mcfl_abm.learning import curve
+from mcfl_abm.batch import worker
+from mcfl_abm.learning import learning_curve
 from mcfl_abm.store.journal import Journal
 from mcfl_abm.store.tables import SCHEMAS
 
@@ -30,8 +30,8 @@ owners.max_identities = [1, 3]
 @pytest.fixture
 def simulated(monkeypatch):
     """The scenarios that were really run."""
-    seen, simulate = [], work.simulate
-    monkeypatch.setattr(work, "simulate", lambda s: seen.append(s.scenario) or simulate(s))
+    seen, simulate = [], worker.simulate
+    monkeypatch.setattr(worker, "simulate", lambda s: seen.append(s.scenario) or simulate(s))
     return seen
 
 
@@ -52,14 +52,14 @@ def test_a_sweeps_rows_are_those_of_single_runs():
 
 
 def test_a_run_is_freed_before_the_next_one_starts(monkeypatch):
-    settings, alive, simulate = weakref.WeakSet(), [], work.simulate
+    settings, alive, simulate = weakref.WeakSet(), [], worker.simulate
 
     def watched(setting):
         settings.add(setting)
         alive.append(len(settings))
         return simulate(setting)
 
-    monkeypatch.setattr(work, "simulate", watched)
+    monkeypatch.setattr(worker, "simulate", watched)
     mcfl.sweep(PLAN, "out", jobs=1)
     assert alive == [1] * 8
 
@@ -109,9 +109,9 @@ def test_ctrl_c_or_a_full_disk_keeps_the_finished_runs(monkeypatch, simulated, f
 
 def test_a_failed_run_is_recorded_and_tried_again(monkeypatch, cli):
     Path("s.toml").write_text('scenario = "small"\nseeds = 3')
-    simulate = work.simulate
+    simulate = worker.simulate
     with monkeypatch.context() as patch:
-        patch.setattr(work, "simulate", lambda s: 1 / (s.scenario.seed - 1) and simulate(s))
+        patch.setattr(worker, "simulate", lambda s: 1 / (s.scenario.seed - 1) and simulate(s))
         called = cli("sweep", "s.toml", "--out", "out", "--jobs", 1)
     assert (called.status, "1 run failed: ZeroDivisionError" in called.err) == (1, True)
     assert mcfl.load("out").runs["state"].tolist() == ["done", "failed", "done"]
@@ -143,8 +143,8 @@ def test_changed_inputs_are_never_mixed_in_but_a_study_may_move(clinics, simulat
 def test_one_seeds_grid_points_share_a_learning_curve(clinics, monkeypatch):
     clinics.to_csv("t.csv", index=False)
     Path("s.toml").write_text(TRAINED)
-    calls, measure = [], curve.measure_curve
-    monkeypatch.setattr(curve, "measure_curve", lambda *a: calls.append(a) or measure(*a))
+    calls, measure = [], learning_curve.measure_curve
+    monkeypatch.setattr(learning_curve, "measure_curve", lambda *a: calls.append(a) or measure(*a))
     summary = mcfl.sweep("s.toml", "out", jobs=1).summary
     assert len(calls) == 2
     assert summary.groupby("seed")["value"].unique().map(len).tolist() == [1, 1]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mcfl_abm.data import sheets
+from mcfl_abm.data import table_files
 from mcfl_abm.data.dataset import build_dataset
 from mcfl_abm.data.describe import describe
 from mcfl_abm.data.sources import read_frame, read_source
@@ -153,7 +153,7 @@ def test_a_broken_file_gets_a_message(content, message):
 
 
 def test_a_file_that_unpacks_beyond_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(sheets, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(table_files, "MAX_BYTES", 10_000)
     with pytest.raises(InputError, match="limit"):
         read(gzip.compress(b"clinic,ill,x\n" * 10_000))
 

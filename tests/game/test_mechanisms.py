@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from scipy.special import betaln
 
 import mcfl_abm as mcfl
-from mcfl_abm.game import curves, running_sums
+from mcfl_abm.game import running_sums
 from mcfl_abm.game.mechanisms import MECHANISMS
 from mcfl_abm.game.quadrature import polynomial_nodes
-from mcfl_abm.game.value import Value, tabulate
+from mcfl_abm.value import curves
+from mcfl_abm.value.counts import CountValue, tabulate
 
 GOLDEN = json.loads(Path(__file__).with_name("golden_shares.json").read_text())
 HOSPITALS = [12413, 3954, 3363, 2259, 819, 439]
@@ -60,7 +61,7 @@ def test_larger_games_match_the_definition(request, mechanism, method):
         request.getfixturevalue("without_running_sums")
     sizes = [230, 9, 2]  # Enough for the exponential fit, and for shortened transforms.
     table = np.sqrt(np.arange(242.0)) if method == "fit" else rough_table(241, 0)
-    assert (Value(table).fit is not None) == (method == "fit")
+    assert (CountValue(table).fit is not None) == (method == "fit")
     expected = oracles.MECHANISMS[mechanism](sizes, table)
     np.testing.assert_allclose(mcfl.shares(sizes, table, mechanism), expected, rtol=1e-9)
 
@@ -74,7 +75,7 @@ def test_larger_games_match_the_definition(request, mechanism, method):
 def test_running_sums_and_the_roots_of_unity_agree(mechanism, groups, singles, seed):
     profile = np.repeat(*np.array([*groups, (1, singles)]).T)
     sizes, counts = np.unique(profile, return_counts=True)
-    v, share = Value(rough_table(profile.sum(), seed)), MECHANISMS[mechanism]
+    v, share = CountValue(rough_table(profile.sum(), seed)), MECHANISMS[mechanism]
     on_circle = share._payouts(sizes, counts, share.fourier(v, profile, v.total, len(profile)))
     np.testing.assert_allclose(share.sums.payouts(sizes, counts, v.gains), on_circle, 1e-10, 1e-11)
 
@@ -93,7 +94,7 @@ def test_running_sums_stay_in_range_at_their_limit(scale):
 def test_the_fit_agrees_with_the_methods_for_any_value(curve, mechanism, singles):
     sizes = np.array([1200, 700, 40, 40, 3, *[1] * singles])
     fitted = tabulate(curve, sizes.sum())
-    unfitted = Value(fitted.table, fitted.gains)
+    unfitted = CountValue(fitted.table, fitted.gains)
     unfitted.fit = None
     assert fitted.fit is not None
     share = MECHANISMS[mechanism]
@@ -103,7 +104,7 @@ def test_the_fit_agrees_with_the_methods_for_any_value(curve, mechanism, singles
 def test_one_odd_gain_is_enough_to_refuse_the_fit():
     table = np.sqrt(np.arange(20_001.0))
     table[12_346:] += 1e-8
-    assert Value(table).fit is None
+    assert CountValue(table).fit is None
 
 
 def test_a_kinked_value_at_real_sizes_is_paid_out_exactly():

@@ -5,12 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mcfl_abm as mcfl
-from mcfl_abm.game import curves, splits, splitting
+from mcfl_abm.game import splits, splitting
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.mechanisms import MECHANISMS
 from mcfl_abm.game.net import OnNetValue
 from mcfl_abm.game.splitting import SplittingGame
-from mcfl_abm.game.value import tabulate
+from mcfl_abm.value import curves
+from mcfl_abm.value.counts import tabulate
 
 CURVES = [
     curves.Power(0.5),

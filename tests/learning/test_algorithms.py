@@ -12,10 +12,10 @@ from torch_oracles import federated_loop, flat, mean_loss, network_like, plain_c
 
 import mcfl_abm as mcfl
 from mcfl_abm.data.dataset import Dataset
+from mcfl_abm.learning.autograd import SteppedCohort
 from mcfl_abm.learning.federation import Federation
 from mcfl_abm.learning.losses import Newsvendor, Portfolio
 from mcfl_abm.learning.problem import Problem
-from mcfl_abm.learning.stepped import SteppedCohort
 from mcfl_abm.scenario.schema import Training
 
 CLIENTS = np.split(np.arange(40), [17, 23, 29, 39])

@@ -13,8 +13,8 @@ from scipy.special import log_softmax
 
 import mcfl_abm as mcfl
 from mcfl_abm.data.dataset import Dataset
-from mcfl_abm.game.core import CoreCheck
-from mcfl_abm.game.veto import consumption_winners
+from mcfl_abm.fairness.core import CoreCheck
+from mcfl_abm.fairness.veto import consumption_winners
 from mcfl_abm.learning.aggregation import RULES, Aggregator
 from mcfl_abm.learning.federation import Federation
 from mcfl_abm.learning.problem import Problem

@@ -4,15 +4,15 @@ import torch
 from torch_oracles import federated_loop
 
 from mcfl_abm.data.dataset import Dataset
-from mcfl_abm.game.curves import Saturating
 from mcfl_abm.game.syncs import evenly_spaced, every
-from mcfl_abm.learning import batched
-from mcfl_abm.learning.curve import LearningCurve
+from mcfl_abm.learning import cohorts
 from mcfl_abm.learning.federation import Federation, train_alone
+from mcfl_abm.learning.learning_curve import LearningCurve
 from mcfl_abm.learning.problem import Problem
 from mcfl_abm.learning.stacks import INTERLEAVED_FROM
 from mcfl_abm.learning.trainer import Trainer
 from mcfl_abm.scenario.schema import Training
+from mcfl_abm.value.curves import Saturating
 
 # Sizes on both sides of the feature count, and far enough apart for several cohorts.
 SIZES = [400, 90, 85, 7, 5, 5, 2, 1]
@@ -38,12 +38,12 @@ def assert_same(found, expected):
 
 @pytest.mark.parametrize(("model", "classes"), MODELS)
 @pytest.mark.parametrize("algorithm", ["fedavg", "local-descent"])
-@pytest.mark.parametrize("memory_cap", [batched.MEMORY_CAP, 1])
+@pytest.mark.parametrize("memory_cap", [cohorts.MEMORY_CAP, 1])
 @pytest.mark.parametrize("clients", [CLIENTS, CLIENTS[3:], CROWD], ids=["mixed", "short", "crowd"])
 def test_batched_training_equals_a_plain_loop(
     monkeypatch, model, classes, algorithm, memory_cap, clients
 ):
-    monkeypatch.setattr(batched, "MEMORY_CAP", memory_cap)
+    monkeypatch.setattr(cohorts, "MEMORY_CAP", memory_cap)
     problem, schedule = problem_of(model, classes, algorithm=algorithm), every(5, 12)
     expected = federated_loop(problem, clients, schedule, paper=algorithm == "local-descent")
     assert (expected[-1] - problem.start).abs().max() > 0.01

@@ -15,7 +15,7 @@ import pytest
 from playwright.sync_api import expect
 
 import mcfl_abm as mcfl
-from mcfl_abm.analysis.wording import figure
+from mcfl_abm.analysis.formatting import figure
 
 pytest.importorskip("solara", reason='the visualizer is an extra: pip install ".[all]"')
 expect.set_options(timeout=60_000)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from mcfl_abm.game.core import CoreCheck
-from mcfl_abm.game.types import Floats
-from mcfl_abm.game.veto import consumption_winners, veto_core
+from mcfl_abm.fairness.core import CoreCheck
+from mcfl_abm.fairness.veto import consumption_winners, veto_core
 from mcfl_abm.studies.claims.trials import Case, CaseClaim
+from mcfl_abm.types import Floats
 
 
 def _quadratics(rng: np.random.Generator) -> Case:

@@ -8,7 +8,6 @@ import numpy as np
 from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.mechanisms import MECHANISMS
 from mcfl_abm.game.rowwise import RowGame, RowValue
-from mcfl_abm.game.types import Floats
 from mcfl_abm.models.logs import result_rows
 from mcfl_abm.studies.claims.properties import (
     Check,
@@ -21,6 +20,7 @@ from mcfl_abm.studies.claims.properties import (
     unpaid,
 )
 from mcfl_abm.studies.claims.trials import EPSILON, Premises, Trial
+from mcfl_abm.types import Floats
 
 
 def _printed_null_player(trial: Trial) -> bool:

@@ -12,11 +12,11 @@ from mcfl_abm.game.costs import Terms
 from mcfl_abm.game.mechanisms import Mechanism
 from mcfl_abm.game.net import OnNetValue
 from mcfl_abm.game.splitting import SplittingGame
-from mcfl_abm.game.types import Floats
-from mcfl_abm.game.value import Value
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.splitting import SplittingModel
 from mcfl_abm.scenario.files import load_scenario
+from mcfl_abm.types import Floats
+from mcfl_abm.value.counts import CountValue
 
 Shape = Literal["concave", "linear", "convex", "levelling"]
 EPSILON = 1e-9
@@ -44,8 +44,8 @@ class Trial:
     charge: float = 0.0
 
     @cached_property
-    def v(self) -> Value:
-        return Value(np.concatenate([[0], np.cumsum(self.gains)]))
+    def v(self) -> CountValue:
+        return CountValue(np.concatenate([[0], np.cumsum(self.gains)]))
 
     @property
     def worth(self) -> float:

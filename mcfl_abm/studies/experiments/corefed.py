@@ -71,7 +71,7 @@ def reproduce_corefed(request: Request) -> Reproduction:
 
 def _gain_from_halving(rule: str, weights: str, seed: int, overrides: dict[str, Any]) -> float:
     """The fall in the second owner's loss when it alone splits its rows in two at random."""
-    from mcfl_abm.learning.groups import Groups
+    from mcfl_abm.learning.owner_losses import Groups
 
     model = SplittingModel(
         "fair-training", None, seed, aggregation=rule, weights=weights, **overrides

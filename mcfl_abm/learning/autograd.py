@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mcfl_abm.game.types import Floats, Ints
-from mcfl_abm.learning.batched import MEMORY_CAP, Clients
+from mcfl_abm.learning.cohorts import MEMORY_CAP, Clients
 from mcfl_abm.learning.dense import Dense
 from mcfl_abm.learning.modules import seeded
 from mcfl_abm.learning.problem import Problem
 from mcfl_abm.scenario.streams import Stream
+from mcfl_abm.types import Floats, Ints
 
 
 def equal_members(problem: Problem, sizes: Ints) -> Iterator[Ints]:

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mcfl_abm.game.types import Floats, Ints
 from mcfl_abm.learning.dense import Dense
 from mcfl_abm.learning.problem import Problem
 from mcfl_abm.learning.stacks import Call, stacks_for
+from mcfl_abm.types import Floats, Ints
 
 Clients = Sequence[Ints]
 """One array of row numbers per identity: all that the trainer learns of a game."""

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mcfl_abm.game.types import Floats, Ints
 from mcfl_abm.learning.dense import Dense
 from mcfl_abm.learning.modules import NUMBERS_AT_ONCE
 from mcfl_abm.learning.problem import Problem
+from mcfl_abm.types import Floats, Ints
 
 
 class Groups:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Numbers = NDArray[Any]  # Whole, real or complex.
 
 Action = tuple[int, ...]
 """Samples per identity, largest first. The empty action stays out."""

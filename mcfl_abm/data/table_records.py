@@ -6,10 +6,10 @@ import numpy as np
 
 from mcfl_abm.data.columns import Column, ColumnReader, Words
 from mcfl_abm.data.records import Records
-from mcfl_abm.data.sheets import Sheet, folded
+from mcfl_abm.data.table_files import Sheet, folded
 from mcfl_abm.errors import InputError, counted, shown
-from mcfl_abm.game.types import Floats, Ints
 from mcfl_abm.scenario.schema import MAX_OWNERS, Data
+from mcfl_abm.types import Floats, Ints
 
 MAX_CLASSES = 200
 NO_OWNER = "(no owner)"

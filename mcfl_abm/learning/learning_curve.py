@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import least_squares
 
-from mcfl_abm.game.curves import Saturating
-from mcfl_abm.game.types import Floats, Ints
 from mcfl_abm.learning.trainer import Trainer
 from mcfl_abm.scenario.streams import Stream
+from mcfl_abm.types import Floats, Ints
+from mcfl_abm.value.curves import Saturating
 
 _REFITS = 40
 _LEAST_NOISE = 0.005

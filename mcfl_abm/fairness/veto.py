@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mcfl_abm.errors import InputError, shown
-from mcfl_abm.game.types import Floats
+from mcfl_abm.types import Floats
 
 
 def veto_core(

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from mcfl_abm.errors import SettingError
-from mcfl_abm.game.types import Floats
+from mcfl_abm.types import Floats
 
 _LARGEST = 1e100  # Any finite bound keeps out inf and nan.
 Positive = Annotated[float, Meta(gt=0, le=_LARGEST, title="a number above 0")]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcfl_abm.game.types import Floats
+from mcfl_abm.types import Floats
 
 RELATIVE_ERROR = 2e-10
 _FITTED_POINTS = 500

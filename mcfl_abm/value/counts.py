@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcfl_abm.errors import InputError
-from mcfl_abm.game.curves import Curve
-from mcfl_abm.game.exponentials import ExponentialSum, fit_exponentials
-from mcfl_abm.game.types import Floats, Ints
+from mcfl_abm.types import Floats, Ints
+from mcfl_abm.value.curves import Curve
+from mcfl_abm.value.exponentials import ExponentialSum, fit_exponentials
 
 MAX_SAMPLES = 50_000_000
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
 
 
-class Value:
+class CountValue:
     """Indexes like its table: `v[n]` is the value of n samples."""
 
     def __init__(self, table: Floats, gains: Floats | None = None) -> None:
@@ -73,17 +73,17 @@ def sample_counts(total: int) -> Floats:
 
 
 @lru_cache(maxsize=4)
-def tabulate(curve: Curve, total: int) -> Value:
+def tabulate(curve: Curve, total: int) -> CountValue:
     n = sample_counts(total)
     with np.errstate(over="ignore", invalid="ignore"):  # Value reports what is not finite.
         table = curve.at(n)
         later_gains = curve.gain(n[1:-1])
     if later_gains is None:
-        return Value(table)
-    return Value(table, np.concatenate([table[1:2], later_gains]))
+        return CountValue(table)
+    return CountValue(table, np.concatenate([table[1:2], later_gains]))
 
 
-def value_of(value: Callable[[Any], Any] | ArrayLike, total: int) -> Value:
+def value_of(value: Callable[[Any], Any] | ArrayLike, total: int) -> CountValue:
     """Tabulate a user's vectorised function, or take the start of a user's table."""
     counts = sample_counts(total)
     try:
@@ -101,4 +101,4 @@ def value_of(value: Callable[[Any], Any] | ArrayLike, total: int) -> Value:
             f"value has shape {table.shape}, but these sizes need v[0..{total}]. "
             f"Give at least {total + 1:,} numbers."
         )
-    return Value(table[: total + 1])
+    return CountValue(table[: total + 1])

@@ -3,8 +3,8 @@
 import numpy as np
 
 from mcfl_abm.game.rowwise import Masks
-from mcfl_abm.game.types import Floats, Ints
 from mcfl_abm.learning.trainer import Trainer
+from mcfl_abm.types import Floats, Ints
 
 _ROWS_AT_ONCE = 100_000
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from mcfl_abm.analysis.formatting import figure
 from mcfl_abm.analysis.statistics import splitting_gain
-from mcfl_abm.analysis.wording import figure
 from mcfl_abm.errors import counted
 from mcfl_abm.store.results import Results
 

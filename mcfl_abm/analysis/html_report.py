@@ -14,9 +14,9 @@ from typing import Any
 import pandas as pd
 import tomli_w
 
-from mcfl_abm.analysis import counsel, findings, plots, statistics
+from mcfl_abm.analysis import advice_text, findings, plots, statistics
+from mcfl_abm.analysis.formatting import cell, words
 from mcfl_abm.analysis.style import colour
-from mcfl_abm.analysis.wording import cell, words
 from mcfl_abm.errors import counted
 from mcfl_abm.store.folder import durable, writing_to
 from mcfl_abm.store.results import Results, load
@@ -110,8 +110,8 @@ def _of_run(results: Results) -> Content:
         ("Each owner when play has ended", owners),
     ]
     if "advice" in results.manifest:
-        content.advice = counsel.sentences(results)
-        content.tables[1:1] = counsel.tables(results)
+        content.advice = advice_text.sentences(results)
+        content.tables[1:1] = advice_text.tables(results)
     return content
 
 

@@ -1,0 +1,1 @@
+"""Who could object to a model: the core and the veto core. NumPy, SciPy and networkx only."""

@@ -1,0 +1,1 @@
+"""The rules that divide a worth among identities."""
