@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _HOLDING_KEYS = ("count", "sizes", "label_noise", "feature_noise")
-_DIVISION_KEYS = ("test_fraction", "split_by", "partition", "concentration", "proportions")
+_DIVISION_KEYS = (
+    *("test_fraction", "validation_fraction", "split_by"),
+    *("partition", "concentration", "proportions"),
+)
 
 
 def reading(options: Data) -> Data:

@@ -62,6 +62,11 @@ class Data(Struct, frozen=True):
     test_fraction: Fraction = 0.2
     split_by: Literal["random", "label"] = "random"
 
+    # Which rows payment is judged on, where the value depends on the rows themselves.
+    validation_fraction: Fraction = 0.2
+    validation: Text | None = None  # A file of the platform's own rows.
+    fold: Text | None = None  # A column that fixes each row's part.
+
     # Among whom a table with no owner column is divided.
     partition: Literal["iid", "dirichlet"] = "iid"
     concentration: Positive = 0.5
