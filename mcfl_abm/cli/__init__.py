@@ -7,24 +7,23 @@ import sys
 import click
 
 from mcfl_abm import __version__
-from mcfl_abm.cli import looking, running, showing, studying
+from mcfl_abm.cli.commands import COMMANDS
 from mcfl_abm.errors import InputError
 from mcfl_abm.process import rare_collections
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    commands=COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="mcfl")
 def mcfl() -> None:
     """If I pay by this rule, what will the members do, and what will that cost me?
 
     Start with `mcfl run`.
     """
-
-
-for command in (*running.COMMANDS, *showing.COMMANDS, *studying.COMMANDS, *looking.COMMANDS):
-    mcfl.add_command(command)
 
 
 @rare_collections()

@@ -2,12 +2,13 @@
 
 import json
 import logging
-import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from logging.handlers import BufferingHandler
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
@@ -76,35 +77,20 @@ def print_paragraphs(paragraphs: Iterable[tuple[str, str]]) -> None:
 
 
 def print_json(document: Any) -> None:
-    def strict(value: Any) -> Any:
-        if hasattr(value, "tolist"):
-            value = value.tolist()
-        if isinstance(value, dict):
-            return {key: strict(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [strict(item) for item in value]
-        return None if isinstance(value, float) and not math.isfinite(value) else value
-
-    print(json.dumps(strict(document), indent=2, allow_nan=False))
+    """Arrays become lists, and NaN and infinities null. It is ASCII, so any locale reads it."""
+    strict = msgspec.json.encode(document, enc_hook=lambda array: array.tolist())
+    print(json.dumps(json.loads(strict), indent=2))
 
 
 def warn(text: str) -> None:
     console(stderr=True).print(printable(f"Warning: {text}"), style="yellow", soft_wrap=True)
 
 
-class _Collector(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self.messages: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.messages.append(record.getMessage())
-
-
 @contextmanager
 def progress_display(time_left: bool = False) -> Iterator[Callable[[str, int, int], None]]:
     """A bar on a terminal, and a line for each new task in a log. Warnings follow at the end."""
-    screen, logger, warnings = console(stderr=True), logging.getLogger("mcfl_abm"), _Collector()
+    screen, logger = console(stderr=True), logging.getLogger("mcfl_abm")
+    warnings = BufferingHandler(capacity=sys.maxsize)
     columns = [TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()]
     if time_left:
         columns += [TextColumn("{task.completed:,}/{task.total:,}, left:"), TimeRemainingColumn()]
@@ -125,5 +111,6 @@ def progress_display(time_left: bool = False) -> Iterator[Callable[[str, int, in
         if screen.is_terminal:
             bar.stop()
         logger.removeHandler(warnings)
-        for message in warnings.messages:
-            warn(message)
+        for record in warnings.buffer:
+            warn(record.getMessage())
+        warnings.close()

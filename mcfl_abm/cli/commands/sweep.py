@@ -1,54 +1,11 @@
-"""Commands that run simulations."""
+"""`mcfl sweep`: a grid of runs that can be resumed."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
 from mcfl_abm.cli import options
 from mcfl_abm.errors import InputError, counted
-
-if TYPE_CHECKING:
-    from mcfl_abm.store.results import Results
-
-
-@click.command()
-@options.scenario_options
-@options.run_folder
-@options.as_json
-def run(scenario: str, out: str | None, overwrite: bool, as_json: bool, **changes: Any) -> int:
-    """Play each mechanism to rest, train, and compare.
-
-    SCENARIO is a built-in name (see `mcfl scenarios`) or a TOML file; the default is digits.
-    """
-    from mcfl_abm.cli import display
-
-    with display.progress_display() as progress:
-        from mcfl_abm import api
-
-        overrides = options.overrides_of(**changes)
-        results = api.run(scenario, overrides, out, overwrite=overwrite, progress=progress)
-    if as_json:
-        display.print_json(
-            {"out": str(results.path), "summary": results.summary.to_dict("records")}
-        )
-    else:
-        _print_run(results)
-    return int((results.summary["sync_flag"] == "diverged").any())
-
-
-def _print_run(results: "Results") -> None:
-    from mcfl_abm.analysis.findings import comparison, findings, standalone_remark
-    from mcfl_abm.cli import display
-
-    display.say()
-    display.print_frame(comparison(results))
-    display.say()
-    display.print_paragraphs(findings(results))
-    display.say()
-    if remark := standalone_remark(results):
-        display.say(remark)
-    display.print_path("Saved in", results.path)
 
 
 @click.command()
@@ -111,6 +68,3 @@ def _print_sweep(out: str, ran: int, as_json: bool) -> int:
         display.say(f"{counted(total, 'run')}: {ran:,} done now, {total - ran:,} kept from before.")
         display.print_path("Saved in", out)
     return int(len(errors) + diverged > 0)
-
-
-COMMANDS = (run, sweep)

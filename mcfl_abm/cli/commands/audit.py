@@ -1,73 +1,10 @@
-"""Commands that run a study."""
+"""`mcfl audit`: the sources' claims and the rules' properties, checked."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
 from mcfl_abm.cli import options
-
-
-@click.command()
-@click.argument(
-    "name",
-    type=click.Choice(["efficiency", "newsvendor", "portfolio", "isic", "corefed", "sharing"]),
-)
-@click.option("--out", metavar="DIR", help="[default: runs/reproduce-NAME]")
-@click.option("--seeds", type=click.IntRange(1, 100_000), metavar="N")
-@click.option("--data", metavar="PATH", help="For isic, FLamby's folder; for corefed, Adult.")
-@options.assignments
-@options.as_json
-def reproduce(
-    name: str,
-    out: str | None,
-    seeds: int | None,
-    data: str | None,
-    assignments: tuple[str, ...],
-    as_json: bool,
-) -> None:
-    """Repeat an experiment of Qi and Zhu's, or of Mehta's slides."""
-    from mcfl_abm.cli import display
-    from mcfl_abm.studies import experiments
-    from mcfl_abm.studies.experiments.request import Request
-
-    folder = Path(out or f"runs/reproduce-{name}")
-    overrides = options.overrides_of(assignments, None, None, None)
-    with display.progress_display(time_left=True) as progress:
-        found = experiments.reproduce(Request(name, folder, seeds, data, overrides, progress))
-    if as_json:
-        table = found.table.to_dict("records")
-        display.print_json({"out": str(folder), "title": found.title, "table": table})
-        return
-    display.say(found.title)
-    display.print_figures(found.table)
-    display.print_path("Saved in", folder)
-
-
-@click.command()
-@options.scenario_options
-@options.run_folder
-@options.as_json
-def advise(scenario: str, out: str | None, overwrite: bool, as_json: bool, **changes: Any) -> None:
-    """Find the fee or cap that keeps owners honest, and what it costs."""
-    from mcfl_abm.analysis import advice_text
-    from mcfl_abm.cli import display
-    from mcfl_abm.studies import advice
-
-    with display.progress_display() as progress:
-        overrides = options.overrides_of(**changes)
-        results = advice.advise(scenario, overrides, out, overwrite=overwrite, progress=progress)
-    if as_json:
-        more = {"gains": results.gains.to_dict("records"), "out": str(results.path)}
-        display.print_json(results.manifest["advice"] | more)
-        return
-    display.print_paragraphs(advice_text.sentences(results))
-    for caption, table in advice_text.tables(results):
-        display.say()
-        display.say(caption)
-        display.print_figures(table)
-    display.say()
-    display.print_path("Saved in", results.path)
 
 
 @click.command()
@@ -126,6 +63,3 @@ def audit(
     display.say()
     display.say("Passing trials is evidence, not proof. Each failure has a counterexample.")
     display.print_path("Saved in", folder)
-
-
-COMMANDS = (advise, audit, reproduce)
