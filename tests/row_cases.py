@@ -1,0 +1,62 @@
+"""A made-up worth of rows that is quick, not additive, and tells every row apart."""
+
+import numpy as np
+
+from mcfl_abm.value.rows import RowValue
+from mcfl_abm.value.scores import FunctionScore
+from mcfl_abm.value.worth import Bag, Sampling, Submission
+
+ROWS = 200
+TRAITS = np.random.default_rng(0).gamma(0.5, size=(ROWS, 3))
+
+
+def made_up(weights):
+    return np.sqrt(weights @ TRAITS).sum(-1)
+
+
+class Counted:
+    """Counts the coalitions that it is asked for."""
+
+    def __init__(self, function=made_up):
+        self.function, self.calls = function, 0
+
+    def __call__(self, weights):
+        self.calls += len(weights)
+        return self.function(weights)
+
+
+def bags_of(sizes):
+    return [Bag(k, rows) for k, rows in enumerate(np.split(np.arange(ROWS), np.cumsum(sizes))[:-1])]
+
+
+def value_of(function=made_up, **sampling):
+    return RowValue(FunctionScore(function, ROWS), Sampling(**sampling))
+
+
+def pay(rule, bags, value=None, **keywords):
+    submission = Submission.of(bags)
+    return rule(submission.sizes, (value or value_of()).worth(submission), **keywords)
+
+
+def weights_of(bags, levels):
+    """Fill each bag's level entry by entry."""
+    weights = np.zeros(ROWS)
+    for bag, level in zip(bags, levels, strict=True):
+        left = level
+        for place, row in enumerate(bag.rows):
+            taken = min(left, 1 if bag.weights is None else bag.weights[place])
+            weights[row] += taken
+            left -= taken
+    return weights
+
+
+def worth_of_members(bags):
+    def worth(members):
+        return made_up(weights_of(bags, [b.size * (k in members) for k, b in enumerate(bags)]))
+
+    return worth
+
+
+def within_errors(draws, exact, errors=4):
+    spread = draws.std(0, ddof=1) / np.sqrt(len(draws))
+    return (abs(draws.mean(0) - exact) <= errors * spread + 1e-9).all()
