@@ -153,7 +153,7 @@ def _blocks(exponentials: Floats, steps: Floats) -> tuple[Ints, Floats, Ints]:
 
 def _by_dividends(sizes: Numbers, v: Worth, tops: Ints, weights: Floats) -> Floats:
     """Share each combination of levels' Harsanyi dividend in proportion to the levels' weights."""
-    levels = np.indices(tops + 1).reshape(len(sizes), -1).T
+    levels = np.indices((tops + 1).tolist()).reshape(len(sizes), -1).T
     dividends = v.of(np.minimum(levels, sizes)).reshape(tops + 1)
     for axis in range(len(sizes)):
         dividends = np.diff(dividends, axis=axis, prepend=0)
