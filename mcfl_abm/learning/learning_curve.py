@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import least_squares
 
+from mcfl_abm.learning.no_gain import gain_warnings
 from mcfl_abm.learning.trainer import Trainer
 from mcfl_abm.scenario.streams import Stream
 from mcfl_abm.types import Floats, Ints
@@ -14,21 +15,29 @@ from mcfl_abm.value.curves import Saturating
 _REFITS = 40
 _LEAST_NOISE = 0.005
 _POOR_FIT = 0.9  # R²
-_FLAT = 0.02  # Of the score.
 
 
 @dataclass(frozen=True, eq=False)
 class LearningCurve:
-    """gains[i, j] is repeat j's test score on sizes[i] samples, less the score without data."""
+    """gains[i, j] is repeat j's test score on sizes[i] samples, less the baseline.
+
+    The baseline is the test score of the best guess that reads no features.
+    """
 
     sizes: Ints
     gains: Floats
-    ceiling: float  # The gain of a perfect model.
+    baseline: float
+    test_rows: int
     seed: int
 
     @cached_property
     def fit(self) -> Saturating:
         return _fit(self.sizes, self.gains.mean(1), self._noise, self.ceiling)
+
+    @property
+    def ceiling(self) -> float:
+        """The gain of a perfect model."""
+        return 1 - self.baseline
 
     @property
     def _noise(self) -> Floats:
@@ -55,11 +64,8 @@ class LearningCurve:
         return fits
 
     def warnings(self) -> list[str]:
-        if self.gains.mean(1).max() < _FLAT:
-            return [
-                "The learning curve is flat: the data barely improve the test score, so the "
-                "measured value and the payouts mean little. Check the target, or try an MLP."
-            ]
+        if found := gain_warnings(float(self.gains[-1].mean()), self.baseline, self.test_rows):
+            return found
         if self.r_squared is not None and self.r_squared < _POOR_FIT:
             return [
                 f"The value curve fits the learning curve poorly (R² = {self.r_squared:.2f}). "
@@ -77,7 +83,7 @@ def measure_curve(
     for position, size in enumerate(sizes):
         draws = 1 if size == len(rows) else repeats  # There is only one full set.
         gains[position] = trainer.gains([rng.choice(rows, size, False) for _ in range(draws)])
-    return LearningCurve(sizes, gains, 1 - trainer.score_without_data, seed)
+    return LearningCurve(sizes, gains, trainer.test.baseline, len(trainer.test.rows), seed)
 
 
 def _fit(sizes: Ints, gains: Floats, noise: Floats, ceiling: float) -> Saturating:

@@ -1,18 +1,21 @@
 """What training minimises. Outputs are (..., outputs, rows), so that rows stay contiguous."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
+_ROUNDING = 1e-6  # Relative, in single precision.
+
 
 class Loss(Protocol):
     @property
     def outputs(self) -> int: ...
 
-    @property
-    def score_without_data(self) -> float: ...
+    def baseline(self, targets: Tensor) -> float:
+        """The score, on these very rows, of the best guess that reads no features."""
 
     def encode(self, targets: Tensor) -> Tensor:
         """Turn (..., rows) targets into the layout of the outputs."""
@@ -30,9 +33,8 @@ class Loss(Protocol):
 class CrossEntropy:
     outputs: int
 
-    @property
-    def score_without_data(self) -> float:
-        return 1 / self.outputs
+    def baseline(self, targets: Tensor) -> float:
+        return int(targets.long().bincount().max()) / len(targets)
 
     def encode(self, targets: Tensor) -> Tensor:
         classes = torch.arange(self.outputs, device=targets.device)[:, None]
@@ -51,7 +53,10 @@ class CrossEntropy:
 class LeastSquares:
     """Half the squared error, scored by R²."""
 
-    outputs, score_without_data = 1, 0.0
+    outputs = 1
+
+    def baseline(self, targets: Tensor) -> float:
+        return 0.0  # R² and the decision score are both measured from the best constant.
 
     def encode(self, targets: Tensor) -> Tensor:
         return targets.unsqueeze(-2)
@@ -77,14 +82,20 @@ class Decision(LeastSquares):
     def cost(self, forecasts: Tensor, outcomes: Tensor) -> Tensor:
         raise NotImplementedError
 
+    def constant_cost(self, outcomes: Tensor) -> Tensor:
+        """Each row's cost under the one decision that is best for all these rows together."""
+        raise NotImplementedError
+
     def scores(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
-        """The score is the part closed of the gap between acting on the mean and on foresight."""
+        """The score is the part closed of the gap between the best fixed decision and foresight."""
         outcomes = self.mean + self.scale * targets
-        ours, naive, perfect = (
+        ours, perfect = (
             float(self.cost(self.mean + self.scale * forecasts, outcomes).mean())
-            for forecasts in (outputs.squeeze(-2), 0 * targets, targets)
+            for forecasts in (outputs.squeeze(-2), targets)
         )
-        closed = (naive - ours) / (naive - perfect) if naive > perfect else 0.0
+        fixed = float(self.constant_cost(outcomes).mean())
+        has_gap = fixed - perfect > _ROUNDING * abs(fixed)
+        closed = (fixed - ours) / (fixed - perfect) if has_gap else 0.0
         return {"decision_score": closed, "decision_loss": ours, **super().scores(outputs, targets)}
 
 
@@ -98,6 +109,11 @@ class Newsvendor(Decision):
     def cost(self, forecasts: Tensor, outcomes: Tensor) -> Tensor:
         excess = forecasts - outcomes
         return self.holding * excess.relu() + self.backorder * (-excess).relu()
+
+    def constant_cost(self, outcomes: Tensor) -> Tensor:
+        served = self.backorder / (self.holding + self.backorder)  # The critical fractile.
+        order = outcomes.kthvalue(max(1, math.ceil(served * len(outcomes)))).values
+        return self.cost(order, outcomes)
 
     def per_row(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return self.cost(outputs.squeeze(-2), targets)
@@ -120,5 +136,12 @@ class Portfolio(Decision):
         return free.clamp(0, 1)
 
     def cost(self, forecasts: Tensor, outcomes: Tensor) -> Tensor:
-        held = self.weights(forecasts)
+        return self._cost_of_holding(self.weights(forecasts), outcomes)
+
+    def constant_cost(self, outcomes: Tensor) -> Tensor:
+        growth = outcomes + 1
+        free = (growth + outcomes / (2 * self.risk_aversion)).mean() / (growth**2).mean()
+        return self._cost_of_holding(free.clamp(0, 1), outcomes)
+
+    def _cost_of_holding(self, held: Tensor, outcomes: Tensor) -> Tensor:
         return self.risk_aversion * (held * outcomes - (1 - held)) ** 2 - held * outcomes

@@ -1,5 +1,6 @@
 """A dataset as tensors, with the network, loss, step size and start that every arm shares."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -109,6 +110,17 @@ class Sample:
         """The loss's scores, the main one first, and then the loss."""
         outputs = self._outputs(model)
         return self.problem.loss.scores(outputs, self._targets) | {"loss": self._mean_loss(outputs)}
+
+    @cached_property
+    def baseline(self) -> float:
+        """The main score of the best guess that reads no features, such as the commonest class."""
+        return self.problem.loss.baseline(self._targets)
+
+    def gain(self, model: Tensor) -> float:
+        """How far the main score beats the baseline. A worse model is not used, so it gains 0."""
+        figures = self.figures(model)
+        gain = next(iter(figures.values())) - self.baseline
+        return gain if gain > 0 and math.isfinite(figures["loss"]) else 0.0
 
     @cached_property
     def _targets(self) -> Tensor:

@@ -13,6 +13,7 @@ from mcfl_abm.errors import SettingError
 from mcfl_abm.game.syncs import evenly_spaced
 from mcfl_abm.learning.cohorts import Clients
 from mcfl_abm.learning.federation import Federation, train_alone
+from mcfl_abm.learning.no_gain import gain_warnings
 from mcfl_abm.learning.owner_losses import Groups
 from mcfl_abm.learning.problem import Problem, Sample
 from mcfl_abm.types import Floats, Ints
@@ -77,10 +78,6 @@ class Trainer:
                 self._scans[key] = self._scan(clients)
         return self._scans[key]
 
-    @property
-    def score_without_data(self) -> float:
-        return self.problem.loss.score_without_data
-
     def check_utility_bound(self, clients: Clients, names: Sequence[str]) -> None:
         """`names` has the owner of each client."""
         groups = Groups(self.problem, clients)
@@ -91,15 +88,19 @@ class Trainer:
                 f"with a loss of {losses.max():.4g}. Raise the bound, or leave it out."
             )
 
-    def gains(self, subsets: Clients) -> Floats:
-        """How far a model trained on each subset beats having no data. Nobody uses a worse one."""
+    def gains(self, subsets: Clients, scored_on: Sample | None = None) -> Floats:
+        """How far a model trained on each subset beats the best guess without features.
+
+        Both are scored on the test rows, or on `scored_on`, which `problem.sample(rows)` makes.
+        """
+        sample = scored_on or self.test
         with self.problem.running():
-            models = train_alone(self.problem, subsets)
-            found = [self.test.figures(model) for model in models]
-        scores = [
-            next(iter(own.values())) if math.isfinite(own["loss"]) else np.nan for own in found
-        ]
-        return np.asarray(np.fmax(np.array(scores) - self.score_without_data, 0))
+            return np.array([sample.gain(model) for model in train_alone(self.problem, subsets)])
+
+    def warn_of_no_gain(self, rows: Ints, scored_on: Sample | None = None) -> list[str]:
+        """A warning if a model trained on all these rows hardly beats the baseline."""
+        sample = scored_on or self.test
+        return gain_warnings(self.gains([rows], sample)[0], sample.baseline, len(sample.rows))
 
     def _train(self, clients: Clients, sync_steps: Sequence[int]) -> History:
         judge = _Judge(self.problem.sample(np.concatenate(clients)))

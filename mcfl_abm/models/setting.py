@@ -222,7 +222,8 @@ class Setting:
         found = list(self.records.warnings) if self.records else []
         found += self.curve.warnings() if self.curve else []
         if isinstance(v, RowValue):
-            return found
+            assert self.trainer is not None and self.dataset is not None
+            return found + self.trainer.warn_of_no_gain(self.dataset.train_rows)
         if isinstance(kind, Guarantee) and not v.concave:
             found.append(
                 f"With v(0) = 0 this guarantee is not concave: value.v_star is {kind.v_star:g} "

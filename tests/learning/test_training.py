@@ -119,12 +119,12 @@ def test_the_fit_recovers_a_known_curve_and_warns_of_bad_ones():
     sizes = np.geomspace(2, 2000, 12).astype(int)
 
     def curve(gains):
-        return LearningCurve(sizes, np.tile(gains[:, None], 3), 0.9, 0)
+        return LearningCurve(sizes, np.tile(gains[:, None], 3), 0.1, 400, 0)
 
     known = curve(Saturating(0.8, 20, 1.3).at(sizes * 1.0))
     assert (known.fit.scale, known.fit.n0, known.fit.exponent) == pytest.approx(
         (0.8, 20, 1.3), 1e-3
     )
     assert known.warnings() == []
-    assert "flat" in curve(np.zeros(12)).warnings()[0]
+    assert "no better than" in curve(np.zeros(12)).warnings()[0]
     assert "poorly" in curve(np.tile([0.1, 0.6], 6)).warnings()[0]
