@@ -2,9 +2,8 @@
 
 import hashlib
 import io
-import math
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +12,27 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mcfl_abm.data.columns import Column
-from mcfl_abm.data.records import MAX_CELLS, Records
+from mcfl_abm.data.pixels import check_cells, resized
+from mcfl_abm.data.records import Part, Records
 from mcfl_abm.data.table_files import read_bytes
-from mcfl_abm.data.table_records import read_targets
+from mcfl_abm.data.table_records import read_folds, read_targets
 from mcfl_abm.errors import InputError, shown
 from mcfl_abm.scenario.schema import MAX_OWNERS, Data
+from mcfl_abm.types import Ints
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _IDX_IMAGES = "train-images*idx3-ubyte*"
 
 
 def records_of_arrays(
-    name: str, x: Any, y: Any, owners: Any | None, options: Data, **more: Any
+    name: str,
+    x: Any,
+    y: Any,
+    owners: Any | None,
+    options: Data,
+    *,
+    folds: Ints | None = None,
+    warnings: tuple[str, ...] = (),
 ) -> Records:
     """`x` is (rows, features), (rows, height, width), or images with 1 or 3 channels."""
     x, y = np.asarray(x), np.asarray(y)
@@ -42,8 +50,6 @@ def records_of_arrays(
         x = x.transpose(0, 3, 1, 2)
     check_cells(name, x.shape, x.dtype == np.uint8)
     if x.ndim == 4 and x.dtype == np.uint8 and options.image_size:
-        from mcfl_abm.data.pictures import resized
-
         x = resized(x, options.image_size)
 
     levels, codes = np.unique(y, return_inverse=True)
@@ -55,7 +61,8 @@ def records_of_arrays(
     digest = hashlib.sha256(array.data)
     digest.update(targets.tobytes() + str((x.shape, classes, names)).encode())
     digest.update(b"" if owner_of is None else owner_of.tobytes())
-    digest.update(np.asarray(more.get("is_test", False)).tobytes())
+    digest.update(b"\0" if folds is None else (folds == Part.TEST).tobytes())
+    digest.update(b"" if folds is None else np.flatnonzero(folds == Part.VALIDATION).tobytes())
     return Records(
         name,
         digest.hexdigest(),
@@ -66,17 +73,9 @@ def records_of_arrays(
         owner_of,
         array=array,
         shape=x.shape[1:],
-        **more,
+        folds=folds,
+        warnings=warnings,
     )
-
-
-def check_cells(name: str, shape: Sequence[int], are_bytes: bool) -> None:
-    limit = MAX_CELLS * (8 if are_bytes else 1)
-    if math.prod(shape) > limit:
-        raise InputError(
-            f"{name} has {math.prod(shape):,} numbers, and the limit is {limit:,}. "
-            "Use fewer samples, or a smaller data.image_size."
-        )
 
 
 def _owners(name: str, owners: Any | None, rows: int) -> tuple[Any, tuple[str, ...]]:
@@ -102,15 +101,22 @@ def read_npz(path: Path, options: Data) -> Records:
         raise InputError(
             f"{path} is not an archive of plain arrays. Save it with numpy.savez(path, x=x, y=y)."
         ) from None
-    target, owner = (options.target or "y").lower(), (options.owner or "").lower()
-    for key in filter(None, ("x", target, owner)):
+    target, owner, fold = (
+        (key or "").lower() for key in (options.target or "y", options.owner, options.fold)
+    )
+    for key in filter(None, ("x", target, owner, fold)):
         if key not in arrays:
             raise InputError(
                 f"{path} has no array {shown(key)}, only {shown(list(arrays))}. "
                 "It needs x and y, and may have owner."
             )
     owners = arrays.get(owner or "owner")
-    return records_of_arrays(path.name, arrays["x"], arrays[target], owners, options)
+    folds = None
+    if fold:
+        if arrays[fold].shape != arrays["x"].shape[:1]:
+            raise InputError(f"{path}: the array {shown(fold)} needs one word for each sample.")
+        folds = read_folds(f"{path.name}, row", pd.Series(arrays[fold].astype(str), name=fold))
+    return records_of_arrays(path.name, arrays["x"], arrays[target], owners, options, folds=folds)
 
 
 def idx_images_in(path: Path) -> Path | None:

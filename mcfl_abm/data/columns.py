@@ -95,6 +95,25 @@ class ColumnReader:
         reason = reason or _useless(column, is_forced=name in self._forced)
         return replace(column, kind="ignored", levels=(), remark=reason) if reason else column
 
+    def like(self, model: Column) -> Column:
+        """Read the column that has the name of one in another table, as that one was read."""
+        if model.kind == "ignored":
+            return replace(model, values=np.zeros(len(self.sheet.cells)))
+        name = self.sheet.column(model.name, "a feature in data.source")
+        if model.kind == "category":
+            own = self._categories(name)
+            known = {folded(level): place for place, level in enumerate(model.levels)}
+            places = [known.setdefault(folded(level), len(known)) for level in own.levels]
+            lookup = np.array([*places, np.nan])
+            return replace(model, values=lookup[np.nan_to_num(own.values, nan=-1).astype(int)])
+        own = self.read(name)
+        if own.kind != model.kind and not np.isnan(own.values).all():
+            raise InputError(
+                f"{self.sheet.name}: column {shown(name)} does not hold {model.kind}s, as it does "
+                "in data.source. Write it the same way in both, or put it in data.ignore."
+            )
+        return replace(model, values=own.values)
+
     def read(self, name: str) -> Column:
         raw = self.sheet.cells[name]
         if self._forced.get(name) == "categories":

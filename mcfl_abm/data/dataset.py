@@ -1,128 +1,139 @@
-"""Arrays to train on: encoded and scaled by the training rows alone."""
+"""Arrays to train on: one deal of a source's rows, encoded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mcfl_abm.data.columns import Column
-from mcfl_abm.data.partition import divide
-from mcfl_abm.data.records import MAX_CELLS, Records
-from mcfl_abm.errors import InputError
+from mcfl_abm.data.deal_notes import deal_warnings, validation_note
+from mcfl_abm.data.encoding import encode, standardised
+from mcfl_abm.data.partition import Deal, divide
+from mcfl_abm.data.records import Part, Records
+from mcfl_abm.data.repeats import Repeats, ids_of_columns
+from mcfl_abm.data.resampling import resampled
 from mcfl_abm.scenario.population import numbers_of, sizes_of
 from mcfl_abm.scenario.schema import Data, Owners
 from mcfl_abm.scenario.streams import Stream
 from mcfl_abm.types import Floats, Ints
 
-MAX_LEVELS = 100  # Rarer categories are encoded as none of the others.
+
+def _no_rows() -> Ints:
+    return np.empty(0, dtype=np.int64)
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Row numbers are the source's. A numeric target is standardised; pixels stay bytes."""
+    """Samples, and who uses which. A numeric target is standardised; pixels stay bytes.
 
-    features: NDArray[Any]
-    targets: Floats
+    Every `..._rows` array holds positions in `features`, `targets` and `row_ids`. Unless the rows
+    were resampled these are the source's row numbers, with the platform's own rows after them.
+    """
+
+    features: NDArray[Any]  # (rows, features)
+    targets: Floats  # (rows,)
     classes: int  # 0 for regression.
     owner_names: tuple[str, ...]
-    owner_rows: tuple[Ints, ...]
+    owner_rows: tuple[Ints, ...]  # Each owner's training rows, shuffled.
     test_rows: Ints
     shape: tuple[int, ...] = ()  # Of one sample, if it is not flat.
     target_mean: float = 0.0
     target_scale: float = 1.0
+    test_owners: Ints = field(default_factory=_no_rows)  # Whose each test row is.
+    validation_rows: Ints = field(default_factory=_no_rows)  # Empty in a deal of two parts.
+    validation_owners: Ints = field(default_factory=_no_rows)  # -1 for the platform's own rows.
+    row_ids: Ints = field(default_factory=_no_rows)  # (rows,), equal for identical rows.
+    repeats: Repeats = field(default_factory=Repeats)
+    validation_note: str = ""  # A sentence on which rows payment is judged on.
+    warnings: tuple[str, ...] = ()  # About this deal; the source's own are in its Records.
 
     @property
     def train_rows(self) -> Ints:
         return np.concatenate(self.owner_rows)
 
+    @property
+    def validation_features(self) -> NDArray[Any]:
+        return self.features[self.validation_rows]
 
-def build_dataset(records: Records, options: Data, owners: Owners, seed: int) -> Dataset:
-    sizes = sizes_of(owners, seed)
-    owned, test = divide(records, options, sizes, owners.count, Stream.DATA.rng(seed))
+    @property
+    def validation_targets(self) -> Floats:
+        return self.targets[self.validation_rows]
+
+
+def build_dataset(
+    records: Records,
+    options: Data,
+    owners: Owners,
+    seed: int,
+    three_parts: bool = False,
+    *,
+    repeat: int = 0,
+    resample: bool = False,
+) -> Dataset:
+    """Deal the rows into training and test rows and, with `three_parts`, validation rows.
+
+    Each `repeat` is another deal among the same owners: the sizes and noise levels that the seed
+    draws stay. `resample` then draws each owner's rows with replacement. A row that is drawn twice
+    stands for two samples, so it gets two row numbers and two ids.
+    """
+    rng = Stream.DATA.rng(seed, repeat) if repeat else Stream.DATA.rng(seed)
+    deal = divide(records, options, sizes_of(owners, seed), owners.count, rng, three_parts)
+    note, warnings = validation_note(records, deal), deal_warnings(records, deal)
+    samples = records.with_platform_rows
+    feature_ids = samples.feature_ids.copy()
+    if resample:
+        deal, earlier_draws = resampled(records, deal, rng)
+        samples, feature_ids = samples.take(deal.rows), feature_ids[deal.rows]
+        if not records.repeats.by_nature:
+            feature_ids = ids_of_columns([feature_ids, earlier_draws])
+        deal = replace(deal, rows=np.arange(len(deal.rows)))
+
+    owned = deal.by_owner(Part.TRAINING)
     train = np.concatenate(owned)
-    dataset = Dataset(
-        features=_encode(records, train)
-        if records.array is None
-        else _scaled(records, train, bool(owners.feature_noise)),
-        targets=records.targets.copy()
-        if records.classes
-        else _standardised(records.targets, train),
+    features = encode(samples, train, will_change=bool(owners.feature_noise))
+    targets = samples.targets.copy() if records.classes else standardised(samples.targets, train)
+    blurred = _add_noise(features, targets, deal, owners, seed)
+    feature_ids[blurred] = -1 - blurred
+    return Dataset(
+        features=features,
+        targets=targets,
         classes=len(records.classes),
         owner_names=records.owner_names or numbered_owners(len(owned)),
         owner_rows=tuple(owned),
-        test_rows=test,
+        test_rows=deal.rows_in(Part.TEST),
         shape=records.shape,
-        target_mean=float(records.targets[train].mean()),
-        target_scale=float(records.targets[train].std()),
+        target_mean=float(samples.targets[train].mean()),
+        target_scale=float(samples.targets[train].std()),
+        test_owners=deal.owners_in(Part.TEST),
+        validation_rows=deal.rows_in(Part.VALIDATION),
+        validation_owners=deal.owners_in(Part.VALIDATION),
+        row_ids=ids_of_columns([feature_ids, targets]),
+        repeats=records.repeats,
+        validation_note=note,
+        warnings=warnings,
     )
-    _add_noise(dataset, owners, seed)
-    return dataset
 
 
-def _add_noise(dataset: Dataset, owners: Owners, seed: int) -> None:
-    """Shuffle a fraction of an owner's training labels, and blur its features."""
-    labels, features = (
-        numbers_of(owners, key, len(dataset.owner_rows), seed)
-        for key in ("label_noise", "feature_noise")
+def _add_noise(
+    features: NDArray[Any], targets: Floats, deal: Deal, owners: Owners, seed: int
+) -> Ints:
+    """Shuffle labels and blur features in all but an owner's test rows. Return the blurred rows."""
+    trained, judged = deal.by_owner(Part.TRAINING), deal.by_owner(Part.VALIDATION)
+    shuffles, blurs = (
+        numbers_of(owners, key, len(trained), seed) for key in ("label_noise", "feature_noise")
     )
-    for owner, rows in enumerate(dataset.owner_rows):
-        if labels[owner] or features[owner]:
-            rng = Stream.NOISE.rng(seed, owner)
-            spoilt = rng.permutation(rows)[: round(labels[owner] * len(rows))]
-            dataset.targets[spoilt] = rng.permutation(dataset.targets[spoilt])
-        if features[owner]:
-            shape = (len(rows), *dataset.features.shape[1:])
-            dataset.features[rows] += rng.normal(0, features[owner], shape)
+    blurred = [_no_rows()]
+    for owner, (shuffle, blur) in enumerate(zip(shuffles, blurs, strict=True)):
+        if not (shuffle or blur):
+            continue
+        rng, rows = Stream.NOISE.rng(seed, owner), np.concatenate([trained[owner], judged[owner]])
+        spoilt = rng.permutation(rows)[: round(shuffle * len(rows))]
+        targets[spoilt] = rng.permutation(targets[spoilt])
+        if blur:
+            features[rows] += rng.normal(0, blur, (len(rows), *features.shape[1:]))
+            blurred.append(rows)
+    return np.concatenate(blurred)
 
 
 def numbered_owners(count: int) -> tuple[str, ...]:
     return tuple(f"owner {number}" for number in range(1, count + 1))
-
-
-def _encode(records: Records, train: Ints) -> NDArray[np.float32]:
-    used = [column for column in records.columns if column.kind != "ignored"]
-    levels = {c: _common_levels(c, train) for c in used if c.kind == "category"}
-    rows, width = len(records.targets), sum(len(levels[c]) if c in levels else 1 for c in used)
-    if rows * width > MAX_CELLS:
-        raise InputError(
-            f"{records.name} has {rows:,} rows of {width:,} encoded features, and the limit is "
-            f"{MAX_CELLS:,} cells. Use fewer rows, or put wide categories in data.ignore."
-        )
-    features = np.empty((rows, width), dtype=np.float32)
-    start = 0
-    for column in used:
-        if column in levels:
-            block = np.nan_to_num(column.values, nan=-1)[:, None] == levels[column]
-        else:
-            block = _standardised(column.values, train)[:, None]
-        features[:, start : start + block.shape[1]] = block
-        start += block.shape[1]
-    return features
-
-
-def _scaled(records: Records, train: Ints, will_change: bool) -> NDArray[Any]:
-    array = records.array
-    assert array is not None
-    if len(records.shape) == 1:
-        return np.column_stack(
-            [_standardised(c.astype(float), train).astype(np.float32) for c in array.T]
-        )
-    if array.dtype == np.uint8:  # The trainer divides by 255, a batch at a time.
-        return array / np.float32(255) if will_change else array
-    return _standardised(array.astype(np.float32), train)
-
-
-def _common_levels(column: Column, train: Ints) -> Floats:
-    """The commonest levels in training. A gap is a level of its own, -1."""
-    levels, counts = np.unique(np.nan_to_num(column.values[train], nan=-1), return_counts=True)
-    return np.sort(levels[np.argsort(-counts, kind="stable")[:MAX_LEVELS]])
-
-
-def _standardised(values: NDArray[Any], train: Ints) -> NDArray[Any]:
-    """Mean 0 and deviation 1 on the training rows. A gap takes the mean."""
-    known = values[train][~np.isnan(values[train])]
-    if len(known) == 0 or known.min() == known.max():
-        return np.zeros_like(values)
-    unit = np.abs(known).max()  # Keeps the squares of huge values finite.
-    return np.nan_to_num((values / unit - (known / unit).mean()) / (known / unit).std())

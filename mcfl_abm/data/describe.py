@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from mcfl_abm.data.columns import Column
-from mcfl_abm.data.dataset import MAX_LEVELS
+from mcfl_abm.data.encoding import MAX_LEVELS
 from mcfl_abm.data.records import Records
 
 
 def describe(records: Records) -> dict[str, Any]:
     sizes = [] if records.owner_of is None else np.bincount(records.owner_of).tolist()
+    repeats, own = records.repeats, records.validation
     return {
         "source": records.name,
         "sha256": records.digest,
@@ -21,6 +22,13 @@ def describe(records: Records) -> dict[str, Any]:
         "classes": list(records.classes),
         "sample_shape": list(records.shape) or None,
         "columns": {column.name: _describe_column(column) for column in records.columns},
+        "repeats": {
+            "rows": repeats.rows,
+            "by_nature": repeats.by_nature,
+            "by_owner": repeats.by_owner,
+            "shared": [pair._asdict() for pair in repeats.shared],
+        },
+        "validation": own and {"source": own.name, "rows": len(own.targets)},
         "warnings": list(records.warnings),
     }
 

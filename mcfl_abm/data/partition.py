@@ -1,14 +1,37 @@
-"""Divide rows among owners, and set test rows aside."""
+"""Deal a source's rows: to a part, and to an owner."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from mcfl_abm.data.records import Records
+from mcfl_abm.data import parts as dealing
+from mcfl_abm.data.parts import ranks_within, strata_of
+from mcfl_abm.data.records import Part, Records
 from mcfl_abm.errors import InputError, SettingError, counted, shown
 from mcfl_abm.scenario.population import HOSPITALS, largest_remainders, stretched
 from mcfl_abm.scenario.schema import Data
 from mcfl_abm.types import Floats, Ints
+
+NOBODY = -1  # In the place of an owner's number, for the platform's own rows.
+
+
+@dataclass(frozen=True, eq=False)
+class Deal:
+    """The rows in use, each with its owner and its Part. An owner's rows are in shuffled order."""
+
+    rows: Ints
+    owners: Ints
+    parts: Ints
+
+    def rows_in(self, part: Part) -> Ints:
+        return self.rows[self.parts == part]
+
+    def owners_in(self, part: Part) -> Ints:
+        return self.owners[self.parts == part]
+
+    def by_owner(self, part: Part) -> list[Ints]:
+        return _grouped(self.rows_in(part), self.owners_in(part), self.owners.max() + 1)
 
 
 def divide(
@@ -17,38 +40,91 @@ def divide(
     sizes: tuple[int, ...] | None,
     count: int | None,
     rng: np.random.Generator,
-) -> tuple[list[Ints], Ints]:
-    """Return each owner's training rows, shuffled, and the test rows."""
+    three_parts: bool,
+) -> Deal:
+    """The platform's own rows are numbered on from the source's last."""
     order = rng.permutation(len(records.targets))
-    if records.owner_of is None:
-        held_out = int(options.test_fraction * len(order))
-        test, rest = order[:held_out], order[held_out:]
-        owned = _partition(
-            rest, records, options, _shares(records, options, sizes, count, len(rest)), rng
-        )
+    if records.owner_of is not None:
+        order = order[np.argsort(records.owner_of[order], kind="stable")]
+    if three_parts:
+        parts = dealing.three_parts(records, options, rng)
     else:
-        if count not in (None, len(records.owner_names)):
-            raise SettingError(
-                f"owners.count is {count}, but the data has "
-                f"{counted(len(records.owner_names), 'owner')}. Leave the key out."
+        parts = dealing.two_parts(records, options, order)
+    train, validation, test = (
+        order[parts[order] == part] for part in (Part.TRAINING, Part.VALIDATION, Part.TEST)
+    )
+    if len(train) == 0:
+        raise _no_training_rows(records, "it")
+    if records.owner_of is None:
+        shares = _shares(records, options, sizes, count, len(train))
+        owned = _partition(train, records, options, shares, rng)
+        held_by = [_likely_owners(records, owned, rows, rng) for rows in (validation, test)]
+    else:
+        owned = _trimmed(_own_rows(records, train, count), records.owner_names, sizes)
+        held_by = [records.owner_of[validation], records.owner_of[test]]
+    for part in (Part.TEST, Part.VALIDATION) if three_parts else (Part.TEST,):
+        if part not in parts:
+            raise InputError(
+                f"{records.name}: no owner has enough rows to set any aside as {part.name.lower()} "
+                f"rows. Raise data.{part.name.lower()}_fraction, or choose an owner column with "
+                "fewer distinct values."
             )
-        by_owner = order[np.argsort(records.owner_of[order], kind="stable")]
-        groups = np.split(by_owner, np.cumsum(np.bincount(records.owner_of))[:-1])
-        if (fixed := records.is_test) is None:
-            parts = [np.split(rows, [int(options.test_fraction * len(rows))]) for rows in groups]
-        else:
-            parts = [[rows[fixed[rows]], rows[~fixed[rows]]] for rows in groups]
-        for name, (_, training) in zip(records.owner_names, parts, strict=True):
-            if len(training) == 0:
-                raise InputError(f"{records.name}: {shown(name)} has no training rows. Add some.")
-        owned = _trimmed([training for _, training in parts], records.owner_names, sizes)
-        test = np.concatenate([held_out for held_out, _ in parts])
-    if len(test) == 0:
-        raise InputError(
-            f"{records.name}: no owner has enough rows to set any aside for testing. Raise "
-            "data.test_fraction, or choose an owner column with fewer distinct values."
+    platform = len(order) + np.flatnonzero(parts[len(order) :] == Part.VALIDATION)
+    rows = np.concatenate([*owned, validation, test, platform])
+    owners = np.concatenate([_owner_of_each(owned), *held_by, np.full(len(platform), NOBODY)])
+    return Deal(rows, owners, parts[rows])
+
+
+def _grouped(rows: Ints, owners: Ints, count: int) -> list[Ints]:
+    order = np.argsort(owners, kind="stable")
+    return np.split(rows[order], np.searchsorted(owners[order], np.arange(count)))[1:]
+
+
+def _owner_of_each(owned: list[Ints]) -> Ints:
+    return np.repeat(np.arange(len(owned)), [len(rows) for rows in owned])
+
+
+def _own_rows(records: Records, train: Ints, count: int | None) -> list[Ints]:
+    assert records.owner_of is not None
+    if count not in (None, len(records.owner_names)):
+        raise SettingError(
+            f"owners.count is {count}, but the data has "
+            f"{counted(len(records.owner_names), 'owner')}. Leave the key out."
         )
-    return owned, test
+    owned = _grouped(train, records.owner_of[train], len(records.owner_names))
+    for name, rows in zip(records.owner_names, owned, strict=True):
+        if len(rows) == 0:
+            raise _no_training_rows(records, shown(name))
+    return owned
+
+
+def _no_training_rows(records: Records, who: str) -> InputError:
+    remedy = "Mark some of its rows as train."
+    if records.validation is not None:
+        remedy = (
+            f"Rows that are also in {records.validation.name} are kept for validation alone, "
+            "so give data.validation rows that no owner holds."
+        )
+    return InputError(f"{records.name}: {who} has no training rows. {remedy}")
+
+
+def _likely_owners(
+    records: Records, owned: list[Ints], held_out: Ints, rng: np.random.Generator
+) -> Ints:
+    """Share out held-out rows so that each owner's resemble its training rows, class by class."""
+    trainers = _owner_of_each(owned)
+    strata = strata_of(records, np.concatenate([*owned, held_out]))
+    trained, wanted = np.split(strata, [len(trainers)])
+    owners = np.empty(len(held_out), dtype=np.int64)
+    for stratum in np.unique(wanted):
+        pool = trainers[trained == stratum] if stratum in trained else trainers
+        places = np.flatnonzero(wanted == stratum)
+        evenly = (np.arange(len(places)) + rng.random()) * len(pool) / len(places)
+        owners[places] = pool[evenly.astype(np.int64)]
+    without = np.setdiff1d(np.arange(len(owned)), owners)
+    spare = rng.permutation(np.flatnonzero(ranks_within(owners) > 0))[: len(without)]
+    owners[spare] = without[: len(spare)]
+    return owners
 
 
 def apportion(total: int, proportions: Sequence[float] | Floats) -> Ints:
@@ -92,15 +168,7 @@ def _partition(
 ) -> list[Ints]:
     if options.partition == "iid":
         return np.split(rows, np.cumsum(sizes))[:-1]
-    return _skewed(rows, _strata(records, rows), sizes, options.concentration, rng)
-
-
-def _strata(records: Records, rows: Ints) -> Ints:
-    """Classes, or for a numeric target its tenths."""
-    targets: Floats = records.targets[rows]
-    if records.classes:
-        return targets.astype(np.int64)
-    return np.searchsorted(np.quantile(targets, np.arange(1, 10) / 10), targets).astype(np.int64)
+    return _skewed(rows, strata_of(records, rows), sizes, options.concentration, rng)
 
 
 def _skewed(

@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from mcfl_abm.data.arrays import check_cells, records_of_arrays
-from mcfl_abm.data.records import Records
+from mcfl_abm.data.arrays import records_of_arrays
+from mcfl_abm.data.pixels import check_cells, square
+from mcfl_abm.data.records import Part, Records
 from mcfl_abm.data.table_files import read_bytes
 from mcfl_abm.errors import InputError, SettingError, counted, shown
 from mcfl_abm.scenario.schema import Data
@@ -70,7 +71,7 @@ def read_isic(root: Path, options: Data) -> Records:
     try:
         table = pd.read_csv(io.BytesIO(read_bytes(split))).sort_values("center", kind="stable")
         labels, centres = _ISIC_CLASSES[table["target"]], _ISIC_CENTRES[table["center"]]
-        is_test = table["fold"].eq("test").to_numpy(bool)
+        folds = np.where(table["fold"].eq("test"), Part.TEST, Part.TRAINING)
         paths = [root / ISIC_IMAGES / f"{Path(image).name}.jpg" for image in table["image"]]
     except (ValueError, KeyError, IndexError, TypeError) as error:
         raise InputError(
@@ -79,20 +80,8 @@ def read_isic(root: Path, options: Data) -> Records:
         ) from None
     pixels, warnings = _read_images(root.name, paths, options.image_size)
     return records_of_arrays(
-        root.name, pixels, labels, centres, options, is_test=is_test, warnings=tuple(warnings)
+        root.name, pixels, labels, centres, options, folds=folds, warnings=tuple(warnings)
     )
-
-
-def resized(images: NDArray[np.uint8], side: int) -> NDArray[np.uint8]:
-    """Crop and scale (rows, channels, height, width) to a square."""
-    if images.shape[2:] == (side, side):
-        return images
-    check_cells("The resized data", (*images.shape[:2], side, side), are_bytes=True)
-    return np.array([[_square(Image.fromarray(plane), side) for plane in one] for one in images])
-
-
-def _square(image: Image.Image, side: int) -> NDArray[np.uint8]:
-    return np.asarray(ImageOps.fit(image, (side, side), Image.Resampling.BILINEAR))
 
 
 def _read_images(
@@ -105,7 +94,7 @@ def _read_images(
     for row, path in zip(pixels, paths, strict=True):
         image = _open(path)
         changed += image.size != (side, side)
-        row[:] = _square(image, side).transpose(2, 0, 1)
+        row[:] = square(image, side).transpose(2, 0, 1)
         has_colour = has_colour or bool((row != row[0]).any())
     warning = (
         f"Cropped and scaled to {side} pixels: {counted(changed, 'image')}. See data.image_size."

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,12 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from mcfl_abm.data import arrays
+from mcfl_abm.data import arrays, pictures
 from mcfl_abm.data.columns import Column
 from mcfl_abm.data.records import Records
 from mcfl_abm.data.table_files import Sheet, folded, open_sheet, read_bytes, sheet_of_frame
-from mcfl_abm.data.table_records import read_targets, records_of_sheet
+from mcfl_abm.data.table_records import read_targets, records_like, records_of_sheet
+from mcfl_abm.data.validation import options_for_validation, with_validation
 from mcfl_abm.errors import InputError, SettingError, shown
 from mcfl_abm.scenario.files import IN_MEMORY
 from mcfl_abm.scenario.schema import Data
@@ -29,32 +31,17 @@ def read_source(options: Data) -> Records:
     if options.source == IN_MEMORY:
         raise SettingError("data.source was passed in memory. Pass it again as mcfl.run(data=...).")
     if options.source == "digits":
-        return _digits(options)
+        return _completed(_digits(options), options)
     path = Path(options.source)
     if not os.path.exists(path):
         raise InputError(f'{path} does not exist. Give a table\'s path, or "digits".')
-    if path.suffix.lower() in (".npz", ".npy"):
-        return arrays.read_npz(path, options)
-    if images := arrays.idx_images_in(path):
-        return arrays.read_idx(images, options)
-    if path.is_dir():
-        from mcfl_abm.data import pictures
-
-        if any(path.glob("ISIC_2019_Training_*")):
-            return pictures.read_isic(path, options)
-        if options.target is None and pictures.holds_images(path):
-            return pictures.read_image_folders(path, options)
-    _require_target(options)
-    if path.is_dir():
-        return _read_folder(path, options)
-    content = read_bytes(path)
-    digest = hashlib.sha256(content).hexdigest()
-    return records_of_sheet(open_sheet(path.name, content, options), options, digest)
+    return _completed(_read_arrays(path, options) or _read_table(path, options), options)
 
 
 def read_object(data: Any, options: Data) -> Records:
-    is_frame = isinstance(data, pd.DataFrame)
-    return read_frame(data, options) if is_frame else arrays.read_in_memory(data, options)
+    if isinstance(data, pd.DataFrame):
+        return read_frame(data, options)
+    return _completed(arrays.read_in_memory(data, options), options)
 
 
 def read_frame(frame: pd.DataFrame, options: Data) -> Records:
@@ -62,7 +49,61 @@ def read_frame(frame: pd.DataFrame, options: Data) -> Records:
     sheet = sheet_of_frame("The DataFrame", frame)
     hashes = pd.util.hash_pandas_object(sheet.cells.astype(str), index=False).to_numpy()
     digest = hashlib.sha256(hashes.tobytes() + str(list(sheet.cells)).encode()).hexdigest()
+    return _completed(records_of_sheet(sheet, options, digest), options)
+
+
+def _read_arrays(path: Path, options: Data) -> Records | None:
+    """None if the path holds tables."""
+    if path.suffix.lower() in (".npz", ".npy"):
+        return arrays.read_npz(path, options)
+    if images := arrays.idx_images_in(path):
+        return arrays.read_idx(images, options)
+    if path.is_dir() and any(path.glob("ISIC_2019_Training_*")):
+        return pictures.read_isic(path, options)
+    if path.is_dir() and options.target is None and pictures.holds_images(path):
+        return pictures.read_image_folders(path, options)
+    return None
+
+
+def _read_table(path: Path, options: Data) -> Records:
+    _require_target(options)
+    sheet, digest = _open_table(path, options)
+    if path.is_dir():
+        options = replace(options, owner=options.owner or _FILE_COLUMN)
     return records_of_sheet(sheet, options, digest)
+
+
+def _open_table(path: Path, options: Data) -> tuple[Sheet, str]:
+    """The cells of a file or of a folder of files, and their hash."""
+    if path.is_dir():
+        return _open_folder(path, options)
+    content = read_bytes(path)
+    return open_sheet(path.name, content, options), hashlib.sha256(content).hexdigest()
+
+
+def _completed(records: Records, options: Data) -> Records:
+    """Check data.fold, and add the platform's own rows."""
+    if options.fold is not None and records.folds is None:
+        raise SettingError(
+            f"data.fold is {shown(options.fold)}, but {records.name} has no columns to name. "
+            "Leave the key out, or give a table or an .npz file."
+        )
+    if options.validation is None:
+        return records
+    path = Path(options.validation)
+    if not os.path.exists(path):
+        raise SettingError(f"data.validation names {path}, which does not exist. Check the path.")
+    options = options_for_validation(options, records)
+    if records.array is None and options.target is not None:
+        with suppress(InputError):  # data.sheet may be meant for the source alone.
+            return _with_table(records, path, replace(options, sheet=None))
+        return _with_table(records, path, options)
+    return with_validation(records, _read_arrays(path, options))
+
+
+def _with_table(records: Records, path: Path, options: Data) -> Records:
+    sheet, digest = _open_table(path, options)
+    return with_validation(records, records_like(records, sheet, options, digest))
 
 
 def _require_target(options: Data) -> None:
@@ -102,7 +143,7 @@ def _digit_arrays() -> tuple[Floats, Floats]:
     return digits.data, digits.target.astype(float)
 
 
-def _read_folder(folder: Path, options: Data) -> Records:
+def _open_folder(folder: Path, options: Data) -> tuple[Sheet, str]:
     """One table per owner, named after its file unless data.owner names a column."""
     paths = sorted(
         path
@@ -116,9 +157,7 @@ def _read_folder(folder: Path, options: Data) -> Records:
         content = read_bytes(path)
         digest.update(os.fsencode(path.name) + hashlib.sha256(content).digest())
         sheets.append(open_sheet(path.name, content, options))
-    stacked = _stacked(folder.name, sheets, name_owners=options.owner is None)
-    options = replace(options, owner=options.owner or _FILE_COLUMN)
-    return records_of_sheet(stacked, options, digest.hexdigest())
+    return _stacked(folder.name, sheets, name_owners=options.owner is None), digest.hexdigest()
 
 
 def _stacked(name: str, sheets: Sequence[Sheet], name_owners: bool) -> Sheet:

@@ -1,11 +1,13 @@
 """From a sheet to records: the target, the owners and the features."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mcfl_abm.data.columns import Column, ColumnReader, Words
-from mcfl_abm.data.records import Records
+from mcfl_abm.data.records import Part, Records
 from mcfl_abm.data.table_files import Sheet, folded
 from mcfl_abm.errors import InputError, counted, shown
 from mcfl_abm.scenario.schema import MAX_OWNERS, Data
@@ -14,6 +16,11 @@ from mcfl_abm.types import Floats, Ints
 MAX_CLASSES = 200
 NO_OWNER = "(no owner)"
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt"}
+_FOLDS = {
+    **dict.fromkeys(("train", "training"), Part.TRAINING),
+    **dict.fromkeys(("validation", "validate", "valid", "val", "dev"), Part.VALIDATION),
+    **dict.fromkeys(("test", "testing"), Part.TEST),
+}
 _WHOLE_NUMBER_CLASSES = 20  # A target with more whole values than this is a quantity.
 
 
@@ -21,6 +28,7 @@ def records_of_sheet(sheet: Sheet, options: Data, digest: str) -> Records:
     assert options.target is not None
     target_name = sheet.column(options.target, "data.target")
     owner_name = sheet.column(options.owner, "data.owner") if options.owner else None
+    fold_name = sheet.column(options.fold, "data.fold") if options.fold else None
     if owner_name == target_name:
         raise InputError(
             f"{shown(target_name)} is both the owner and the target. Name two columns."
@@ -32,7 +40,11 @@ def records_of_sheet(sheet: Sheet, options: Data, digest: str) -> Records:
     target = reader.read(target_name)
     has_target = ~np.isnan(target.values)
     targets, classes = read_targets(sheet.name, target.rows(has_target), options.task)
-    others = [name for name in sheet.cells.columns if name not in (target_name, owner_name)]
+    folds = None
+    if fold_name is not None:
+        folds = read_folds(f"{sheet.name}, line", sheet.cells[fold_name][has_target])
+    named = (target_name, owner_name, fold_name)
+    others = [name for name in sheet.cells.columns if name not in named]
     columns = tuple(reader.feature(name).rows(has_target) for name in others)
     if all(column.kind == "ignored" for column in columns):
         raise InputError(
@@ -62,7 +74,37 @@ def records_of_sheet(sheet: Sheet, options: Data, digest: str) -> Records:
         owner_of=owner_of,
         rows_without_target=unlabelled,
         warnings=tuple(warnings),
+        folds=folds,
     )
+
+
+def records_like(model: Records, sheet: Sheet, options: Data, digest: str) -> Records:
+    """Read a second table into the columns of the first, matching them by name."""
+    assert options.target is not None
+    warnings: list[str] = []
+    sheet = _without_total(sheet, [sheet.cells.columns[0]], warnings)
+    reader = ColumnReader(sheet, options)
+    target = reader.read(sheet.column(options.target, "data.target"))
+    has_target = ~np.isnan(target.values)
+    targets, classes = read_targets(sheet.name, target.rows(has_target), options.task)
+    columns = tuple(reader.like(column).rows(has_target) for column in model.columns)
+    if unlabelled := int((~has_target).sum()):
+        warnings.append(f"Left out for having no target: {counted(unlabelled, 'row')}.")
+    return Records(sheet.name, digest, columns, targets, classes, warnings=tuple(warnings))
+
+
+def read_folds(place: str, cells: "pd.Series[Any]") -> Ints:
+    """Each row's Part. An error starts with `place` and the row's label in `cells`."""
+    words = Words.of(cells)
+    parts = np.array([_FOLDS.get(word, Part.UNUSED) for word in words.lower])[words.codes]
+    if Part.UNUSED in parts:
+        row = int(np.argmax(parts == Part.UNUSED))
+        raise InputError(
+            f"{place} {cells.index[row]}, column {shown(cells.name)}: "
+            f"{shown(words.spellings.iloc[words.codes[row]])} is not train, validation or test. "
+            "Correct it, or name another column in data.fold."
+        )
+    return np.asarray(parts)
 
 
 def _without_total(sheet: Sheet, columns: list[str | None], warnings: list[str]) -> Sheet:

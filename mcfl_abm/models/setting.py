@@ -112,9 +112,11 @@ class Setting:
             return custom_value(self.workshop.plugins, kind, total)
         if isinstance(kind, Retrained):
             from mcfl_abm.learning.retrained import RetrainedWorth
+            from mcfl_abm.learning.trainer import Trainer
 
             assert self.trainer is not None and self.dataset is not None
-            worth = RetrainedWorth(self.trainer, self.dataset.train_rows, kind.price)
+            judge = Trainer(self.trainer.problem, self.dataset.validation_rows)
+            worth = RetrainedWorth(judge, self.dataset.train_rows, kind.price)
             return RowValue(
                 worth, total, kind.orders, partial(Stream.ORDERS.rng, self.scenario.seed)
             )
@@ -221,8 +223,10 @@ class Setting:
         kind, v = self.scenario.value, self.value
         found = list(self.records.warnings) if self.records else []
         found += self.curve.warnings() if self.curve else []
+        found += self.dataset.warnings if self.dataset else ()
         if isinstance(v, RowValue):
             assert self.trainer is not None and self.dataset is not None
+            found.append(self.dataset.validation_note)
             return found + self.trainer.warn_of_no_gain(self.dataset.train_rows)
         if isinstance(kind, Guarantee) and not v.concave:
             found.append(

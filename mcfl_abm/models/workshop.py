@@ -10,7 +10,7 @@ from mcfl_abm.data.dataset import Dataset, build_dataset
 from mcfl_abm.data.records import Records
 from mcfl_abm.data.sources import read_source
 from mcfl_abm.plugins import Plugins, is_plugin
-from mcfl_abm.scenario.schema import Data, Measured, Owners, Scenario
+from mcfl_abm.scenario.schema import Data, Measured, Owners, Retrained, Scenario
 
 if TYPE_CHECKING:
     from mcfl_abm.learning.learning_curve import LearningCurve
@@ -47,8 +47,8 @@ class Workshop:
         return self.sources[key]
 
     def dataset(self, scenario: Scenario) -> Dataset:
-        options, owners, seed = key = _dataset_key(scenario)
-        return self._once(key, lambda: build_dataset(self.records(options), options, owners, seed))
+        key = _dataset_key(scenario)
+        return self._once(key, lambda: build_dataset(self.records(key[0]), *key))
 
     def trainer(self, scenario: Scenario) -> "Trainer":
         from mcfl_abm.learning.problem import Problem
@@ -81,10 +81,11 @@ class Workshop:
         return made
 
 
-def _dataset_key(scenario: Scenario) -> tuple[Data, Owners, int]:
+def _dataset_key(scenario: Scenario) -> tuple[Data, Owners, int, bool]:
     assert scenario.data is not None
     holdings = Owners(**{key: getattr(scenario.owners, key) for key in _HOLDING_KEYS})
-    return scenario.data, holdings, scenario.seed
+    three_parts = isinstance(scenario.value, Retrained)  # It pays by rows.
+    return scenario.data, holdings, scenario.seed, three_parts
 
 
 def _trainer_key(scenario: Scenario) -> Hashable:

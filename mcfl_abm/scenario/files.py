@@ -104,7 +104,7 @@ def _anchored(raw: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
     anchored: dict[str, Any] = placed(raw)
     data = anchored.get("data")
-    for key in ("source", "split_file") if isinstance(data, dict) else ():
+    for key in ("source", "split_file", "validation") if isinstance(data, dict) else ():
         path = anchored["data"].get(key)
         if isinstance(path, str | os.PathLike) and path not in (*BUILTIN_DATA, ""):
             anchored["data"][key] = absolute(path)

@@ -13,7 +13,14 @@ from mcfl_abm.scenario.parse import SECTION_KEYS, TOP_KEYS, VALUE_KINDS
 _VALUE_KEYS = [f"value.{key}" for kind in VALUE_KINDS.values() for key in key_types(kind)]
 _FLAT_KEYS = {key.rpartition(".")[2]: key for key in [*_VALUE_KEYS, *SECTION_KEYS, *TOP_KEYS]}
 # `--set data.target=2024` means the column of that name.
-_TEXT_KEYS = ("data.source", "data.owner", "data.target", "data.sheet")
+_TEXT_KEYS = (
+    "data.source",
+    "data.owner",
+    "data.target",
+    "data.sheet",
+    "data.fold",
+    "data.validation",
+)
 
 
 def apply_overrides(raw: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
