@@ -30,15 +30,15 @@ def _figure(number: float) -> str:
     return f"{number:,.0f}" if number >= 1000 else f"{number:.3g}"
 
 
-def seconds(*works: Callable[[], object], budget: float) -> list[float]:
-    """The quickest call of each, in about so many seconds each, and at least one call.
+def seconds(*works: Callable[[], object], budget: float, calls: int = 1) -> list[float]:
+    """The quickest call of each, in about so many seconds each, and at least so many calls.
 
     They take turns, so that a spell in which the machine is slow hits them all.
     """
     times: list[list[float]] = [[] for _ in works]
     for turn in range(1, _TURNS + 1):
         for work, own in zip(works, times, strict=True):
-            while sum(own) < budget * turn / _TURNS:
+            while sum(own) < budget * turn / _TURNS or len(own) < calls * turn / _TURNS:
                 start = time.perf_counter()
                 work()
                 own.append(time.perf_counter() - start)

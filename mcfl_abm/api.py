@@ -10,7 +10,8 @@ from mcfl_abm.data.sources import read_object
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.workshop import Workshop, reading
 from mcfl_abm.process import one_blas_thread
-from mcfl_abm.runner import Progress, run_details, silent, simulate
+from mcfl_abm.progress import Progress, reporting_to, silent
+from mcfl_abm.runner import run_details, simulate
 from mcfl_abm.scenario.files import IN_MEMORY, ScenarioSource, blamed_on, load_scenario
 from mcfl_abm.store.folder import check_destination, fresh_folder, write_run
 from mcfl_abm.store.manifest import new_manifest
@@ -52,7 +53,7 @@ def run_and_save(
     named_by = (overrides or {}).get("data.source", scenario)
     name = Path(named_by).stem if isinstance(named_by, str | os.PathLike) else "run"
     check_destination(fresh_folder(name) if out is None else Path(out), overwrite)
-    with blamed_on(scenario, overrides), one_blas_thread():
+    with blamed_on(scenario, overrides), one_blas_thread(), reporting_to(progress):
         setting = open_setting(scenario, overrides, data)
         setting.check()
         outcome = simulate(setting, progress)

@@ -1,6 +1,5 @@
 """One scenario to its tables. The command line, the API and batches all come through here."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,13 +9,12 @@ from mcfl_abm.data.describe import describe
 from mcfl_abm.models.logs import curve_rows, gains_alone, labelled, play_rows, result_rows
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.sharing import model_of
+from mcfl_abm.progress import Progress as Progress
+from mcfl_abm.progress import silent as silent
 from mcfl_abm.scenario.parse import to_dict
 from mcfl_abm.store.tables import SCHEMAS
 from mcfl_abm.types import Row, Rows
 from mcfl_abm.value.counts import CountValue
-
-Progress = Callable[[str, int, int], None]
-"""Told what is being done, and how many of how many parts are finished."""
 
 _FLAG_WARNINGS = {
     "diverged": "training diverged, so there are no scores. Lower training.learning_rate.",
@@ -38,10 +36,6 @@ _STATUS_WARNINGS = {
 class Outcome:
     rows: Rows = field(default_factory=lambda: {name: [] for name in SCHEMAS})
     warnings: list[str] = field(default_factory=list)
-
-
-def silent(task: str, done: int, total: int) -> None:
-    """The progress display of those who want none."""
 
 
 def simulate(setting: Setting, progress: Progress = silent) -> Outcome:

@@ -1,7 +1,7 @@
 import ast
 
 LAYERS = [
-    {"errors", "text", "process", "types"},
+    {"errors", "text", "process", "progress", "types"},
     {"value", "fairness", "plugins"},
     {"mechanisms"},
     {"game"},

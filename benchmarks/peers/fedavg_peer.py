@@ -71,12 +71,13 @@ def pfl(rounds):
     )
 
 
-train = {"flower": flower, "pfl": pfl}[sys.argv[1]]
-everyone, data = data, data[:2]
-train(1)  # Its first call pays for imports.
-data = everyone
-network.load_state_dict(start_state)
-start = time.perf_counter()
-train(case["rounds"])
-print(json.dumps({"seconds": time.perf_counter() - start}))
+def seconds(rounds):
+    network.load_state_dict(start_state)
+    start = time.perf_counter()
+    {"flower": flower, "pfl": pfl}[sys.argv[1]](rounds)
+    return time.perf_counter() - start
+
+
+seconds(case["rounds"])  # A whole run warms up imports, allocators and caches.
+print(json.dumps({"seconds": min(seconds(case["rounds"]) for _ in range(case["calls"]))}))
 torch.save(network.state_dict(), "weights.pt")

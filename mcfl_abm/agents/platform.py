@@ -14,7 +14,8 @@ from mcfl_abm.scenario.schema import Scenario
 from mcfl_abm.types import Ints
 
 if TYPE_CHECKING:
-    from mcfl_abm.learning.trainer import History, Scan, Trainer
+    from mcfl_abm.learning.sync_search import Scan
+    from mcfl_abm.learning.trainer import History, Trainer
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """Is a model in the core? Certificates and blocking coalitions, by column generation.
 
 Owner i's utility is U = bound - loss. S blocks a model if some rival with no negative utility gives
-every member w(S) U(rival) > U(model). Each question is a linear program over mixtures of the rivals
-found so far; its prices weight the losses of one more training run, which bounds the answer from
-above and adds a rival. With convex losses the bounds meet.
+every member w(S) U(rival) >= U(model), and one of them strictly more. Each question is a linear
+program over mixtures of the rivals found so far; its prices weight the losses of one more training
+run, which bounds the answer from above and adds a rival. With convex losses the bounds meet.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -17,6 +18,7 @@ from mcfl_abm.types import Floats
 
 EVERY_COALITION_UP_TO = 10  # Owners.
 BLOCKS_ABOVE = 1 + 1e-4
+_ROUNDING = 1e-9  # A utility that is lower by less than this is no worse.
 
 Losses = Callable[[Floats, Floats], tuple[Floats, Floats]]
 """A model and a weight per owner, to each owner's loss and the gradient of their weighted sum."""
@@ -54,9 +56,30 @@ class CoreCheck:
 
     def margin(self, coalition: Sequence[int], enough_below: float = -np.inf) -> Rival:
         """The most that all members can gain, scaled by their weight. Above 1: they block."""
-        members = list(coalition)
-        scaled = np.diag(self.weights[members].sum() / self.utility)[members]
-        return self._maximise(scaled, enough_below=enough_below)
+        return self._maximise(self._scaled(coalition), enough_below=enough_below)
+
+    def witness(self, coalition: Sequence[int]) -> Rival | None:
+        """A rival with which the coalition blocks. Its figure is the least member's factor."""
+        scaled, tie = self._scaled(coalition), 1 - self._precision
+        if (scaled.sum(1) * self._bound < tie).any():  # No utility exceeds the bound.
+            return None
+        rival = self.margin(coalition, tie)
+        if rival.figure > BLOCKS_ABOVE:
+            return rival
+        if rival.figure < tie or len(scaled) == 1:
+            return None
+        # Not all can gain, but some may while the others lose nothing.
+        floor = np.zeros(len(self.weights))
+        floor[list(coalition)] = min(rival.figure, 1) / scaled.sum(1)
+        self._pool.append((rival.model, rival.utility))
+        best = self._maximise(scaled.sum(0)[None], floor)
+        factors = scaled @ best.utility
+        if factors.max() <= BLOCKS_ABOVE:
+            return None
+        if rival.figure < 1 - _ROUNDING:  # Too near a tie to tell whether a member loses.
+            self.has_converged = False
+            return None
+        return Rival(max(1.0, float(factors.min())), best.model, best.utility)
 
     def pareto_gain(self) -> float:
         """The utility that could be added in all without any owner losing."""
@@ -74,17 +97,13 @@ class CoreCheck:
             for members in (
                 combinations(range(count), size) if count <= EVERY_COALITION_UP_TO else prefix
             ):
-                # No loss is negative, so no utility exceeds the bound.
-                reach = (
-                    self.weights[list(members)].sum()
-                    * self._bound
-                    / self.utility[list(members)].max()
-                )
-                if (
-                    reach > BLOCKS_ABOVE
-                    and (rival := self.margin(members, BLOCKS_ABOVE)).figure > BLOCKS_ABOVE
-                ):
+                if rival := self.witness(members):
                     yield members, rival
+
+    def _scaled(self, coalition: Sequence[int]) -> Floats:
+        """(members, owners): times a rival's utilities, each member's w(S) U(rival) / U(model)."""
+        members = list(coalition)
+        return np.diag(self.weights[members].sum() / self.utility)[members]
 
     def _maximise(
         self, rows: Floats, floor: Floats | None = None, enough_below: float = -np.inf
@@ -103,7 +122,7 @@ class CoreCheck:
             self.has_converged = False
         mixture = self._best_mixture(rows, floor)[1]
         candidates = [*self._pool, (mixture, self._utility_of(mixture))]
-        allowed = [(m, u) for m, u in candidates if (u >= floor - 1e-9).all()]
+        allowed = [(m, u) for m, u in candidates if (u >= floor - _ROUNDING).all()]
         model, utility = max(allowed, key=lambda pair: (rows @ pair[1]).min())
         return Rival(float((rows @ utility).min()), model, utility)
 
@@ -144,7 +163,9 @@ class CoreCheck:
         found = minimize(
             objective, start, jac=True, method="L-BFGS-B", bounds=self._box, options=limits
         )
-        self.has_converged &= found.nit < self._iterations
+        # The optimiser also stops when its line search fails or stalls, so ask for a flat slope.
+        is_flat = np.abs(found.jac).max() <= math.sqrt(self._precision) / 10
+        self.has_converged &= bool(found.nit < self._iterations and is_flat)
         return np.asarray(found.x)
 
     def _utility_of(self, model: Floats) -> Floats:

@@ -8,6 +8,7 @@ from scipy.optimize import least_squares
 
 from mcfl_abm.learning.no_gain import gain_warnings
 from mcfl_abm.learning.trainer import Trainer
+from mcfl_abm.progress import Pace
 from mcfl_abm.scenario.streams import Stream
 from mcfl_abm.types import Floats, Ints
 from mcfl_abm.value.curves import Saturating
@@ -80,9 +81,15 @@ def measure_curve(
     rng = Stream.CURVE.rng(seed, 0)
     sizes = np.unique(np.geomspace(min(2, len(rows)), len(rows), subsets).round().astype(np.int64))
     gains = np.empty((len(sizes), repeats))
-    for position, size in enumerate(sizes):
-        draws = 1 if size == len(rows) else repeats  # There is only one full set.
-        gains[position] = trainer.gains([rng.choice(rows, size, False) for _ in range(draws)])
+    draws = np.where(sizes == len(rows), 1, repeats)  # There is only one full set.
+    subsets_by_size = [
+        [rng.choice(rows, size, False) for _ in range(count)]
+        for size, count in zip(sizes, draws, strict=True)
+    ]
+    pace = Pace("Measuring the value of data", int(sizes @ draws))
+    for position in reversed(range(len(sizes))):  # The largest tells best how long all will take.
+        gains[position] = trainer.gains(subsets_by_size[position])
+        pace.advance(int(sizes[position] * draws[position]))
     return LearningCurve(sizes, gains, trainer.test.baseline, len(trainer.test.rows), seed)
 
 

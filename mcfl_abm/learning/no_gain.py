@@ -17,7 +17,7 @@ def gain_warnings(gain: float, baseline: float, scored_rows: int) -> list[str]:
         guess = f"always guessing the commonest class, which is right {baseline:.1%} of the time"
     found = f"scores only {gain:.2g} above" if gain else "does no better than"
     return [
-        f"Next to nothing is gained from the features: on the {counted(scored_rows, 'scored row')}"
-        f", a model trained on all the data {found} {guess}. So the value and the payouts are "
-        "0 or mere noise. Check the target and the features."
+        "Little or nothing is gained from the features: on the "
+        f"{counted(scored_rows, 'scored row')}, a model trained on all the data {found} {guess}. "
+        "So the value and the payouts are 0 or mere noise. Check the target and the features."
     ]

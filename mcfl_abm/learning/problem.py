@@ -15,6 +15,7 @@ from mcfl_abm.data.dataset import Dataset
 from mcfl_abm.errors import SettingError
 from mcfl_abm.learning.dense import Dense
 from mcfl_abm.learning.losses import CrossEntropy, LeastSquares, Loss, Newsvendor, Portfolio
+from mcfl_abm.learning.memory import explaining_lack_of_memory
 from mcfl_abm.learning.modules import CNNS, NUMBERS_AT_ONCE, ModuleNetwork
 from mcfl_abm.scenario.schema import Training
 from mcfl_abm.scenario.streams import Stream
@@ -35,6 +36,7 @@ class Problem:
     start: Tensor
 
     @classmethod
+    @explaining_lack_of_memory()
     def of(
         cls,
         dataset: Dataset,
@@ -88,7 +90,8 @@ class Problem:
         before = torch.get_num_threads()
         torch.set_num_threads(self.settings.threads)
         try:
-            yield
+            with explaining_lack_of_memory():
+                yield
         finally:
             torch.set_num_threads(before)
 

@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from cachetools import LRUCache
@@ -16,6 +17,8 @@ from mcfl_abm.learning.federation import Federation, train_alone
 from mcfl_abm.learning.no_gain import gain_warnings
 from mcfl_abm.learning.owner_losses import Groups
 from mcfl_abm.learning.problem import Problem, Sample
+from mcfl_abm.learning.sync_search import Scan, search_syncs
+from mcfl_abm.progress import Pace
 from mcfl_abm.types import Floats, Ints
 
 _DIVERGED = 1e4  # Times the starting loss.
@@ -41,15 +44,6 @@ class History:
         return None if self.diverged else self.checkpoints[-1]
 
 
-@dataclass(frozen=True)
-class Scan:
-    """The final training loss with 1, 2, ... synchronisations; None where it diverged."""
-
-    losses: tuple[float | None, ...]
-    target: float | None  # None if centralised descent itself diverged.
-    least: int | None
-
-
 class Trainer:
     """Remembers its results, so that equal coalitions train once."""
 
@@ -71,7 +65,7 @@ class Trainer:
         return self._histories[key]
 
     def scan(self, clients: Clients) -> Scan:
-        """Find the least count that comes near centralised descent. Loss is not monotone in it."""
+        """Find the least count that comes near centralised descent."""
         key = _fingerprint(clients)
         if key not in self._scans:
             with self.problem.running():
@@ -106,7 +100,9 @@ class Trainer:
         judge = _Judge(self.problem.sample(np.concatenate(clients)))
         checkpoints: list[Checkpoint] = []
         models = Federation(self.problem, clients).models(sync_steps)
+        pace = Pace("Training", len(sync_steps))
         for step, model in zip(sync_steps, models, strict=True):
+            pace.advance()
             loss, test = judge.loss(model), self.test.figures(model)
             if loss is None or not math.isfinite(test["loss"]):
                 return History(tuple(checkpoints), diverged=True)
@@ -125,16 +121,11 @@ class Trainer:
         alone = Federation(self.problem, [pooled])
         central = final_loss(alone, settings.steps if settings.output == "mean" else 1)
         if central is None:
-            return Scan((), None, None)
+            return Scan((), (), None, None)
         # The second term forgives rounding where the data are fitted exactly.
         target = (1 + settings.tolerance) * central + 1e-10 * judge.start_loss
         federation = Federation(self.problem, clients)
-        losses: list[float | None] = []
-        for syncs in range(1, settings.steps + 1):
-            losses.append(loss := final_loss(federation, syncs))
-            if loss is not None and loss <= target:
-                return Scan(tuple(losses), target, syncs)
-        return Scan(tuple(losses), target, None)
+        return search_syncs(partial(final_loss, federation), target, settings)
 
 
 class _Judge:

@@ -98,6 +98,6 @@ def _training_rows(model: SplittingModel, trained: Trained) -> Rows:
         ],
         "scan": [
             {"syncs": syncs, "train_loss": loss, "target_loss": scan and scan.target}
-            for syncs, loss in enumerate(scan.losses if scan else (), start=1)
+            for syncs, loss in (zip(scan.counts, scan.losses, strict=True) if scan else ())
         ],
     }

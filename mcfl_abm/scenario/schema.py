@@ -200,6 +200,7 @@ class Training(Struct, frozen=True):
     ) = None
     local_steps: Count | None = None
     tolerance: Positive = 0.1
+    sync_search: Literal["auto", "every"] = "auto"
     theory_constant: Positive = 1.0
     model: Text = "auto"
     hidden: Annotated[

@@ -102,6 +102,42 @@ def test_golden_rivals_must_be_admissible():
     assert iterate("corefed", [0, 1], 0, 0.3, [1, 1], start=0.46) == pytest.approx(0.5, abs=0.048)
 
 
+def squares(centres, scales=1.0):
+    """Owner i's loss is the squared distance of parameter i from its centre, scaled."""
+
+    def losses(model, weights):
+        return scales * (model - centres) ** 2, 2 * weights * scales * (model - centres)
+
+    return losses
+
+
+def test_a_coalition_blocks_if_one_member_gains_and_none_loses():
+    check = CoreCheck(squares(np.array([0.0, 1.0])), np.zeros(2), 2.0, np.ones(2))
+    ((members, rival),) = check.blocking()
+    assert (members, rival.figure, check.has_converged) == ((0, 1), pytest.approx(1), True)
+    assert (rival.utility, check.pareto_gain()) == (pytest.approx([2, 2]), pytest.approx(1))
+
+
+def test_a_coalition_short_of_everyone_can_block_with_a_member_that_only_breaks_even():
+    # Utilities (2, 1, 3) can become (3, 3, 3), and two owners keep two thirds of theirs.
+    check = CoreCheck(squares(np.sqrt([1.0, 2.0, 0.0])), np.zeros(3), 3.0, np.ones(3))
+    assert [members for members, _ in check.blocking()] == [(0, 1), (0, 1, 2)]
+
+
+def test_an_owner_at_its_own_optimum_is_not_traded_against_within_the_tolerance():
+    check = check_of(np.array([0.0, 1.0]), 0.0, 2)
+    assert list(check.blocking()) == []
+
+
+def test_a_solve_that_stalls_has_not_converged():
+    def coarse(model, weights):  # Rounded losses leave the line search nothing to go by.
+        losses, gradient = squares(np.ones(2), 0.3)(model, weights)
+        return losses.round(), gradient
+
+    check = CoreCheck(coarse, np.zeros(2), 2.0, np.ones(2))
+    assert (list(check.blocking()), check.has_converged) == ([], False)
+
+
 def test_golden_veto_core():
     case, expected = GOLDEN["veto-core"]
     doubled = [case["utility"][0], *case["utility"]]

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from mcfl_abm.analysis.statistics import interval
 from mcfl_abm.batch.execution import sweep
 from mcfl_abm.errors import InputError
-from mcfl_abm.runner import Progress
+from mcfl_abm.progress import Progress
 from mcfl_abm.store.results import Results
 
 
