@@ -31,7 +31,7 @@ class Plugins:
 
     def digest(self, name: str) -> tuple[str, str]:
         path = name.rpartition(":")[0]
-        return Path(path).name, hashlib.sha256(self._source(path)).hexdigest()
+        return path, hashlib.sha256(self._source(path)).hexdigest()
 
     def load(self, name: str) -> Any:
         path, _, attribute = name.rpartition(":")

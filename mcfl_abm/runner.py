@@ -12,6 +12,7 @@ from mcfl_abm.models.sharing import model_of
 from mcfl_abm.progress import Progress as Progress
 from mcfl_abm.progress import silent as silent
 from mcfl_abm.scenario.parse import to_dict
+from mcfl_abm.store.identity import by_short_name
 from mcfl_abm.store.tables import SCHEMAS
 from mcfl_abm.types import Row, Rows
 from mcfl_abm.value.counts import CountValue
@@ -71,7 +72,7 @@ def run_details(setting: Setting, outcome: Outcome) -> dict[str, Any]:
         "scenario": to_dict(setting.scenario),
         "seed": setting.scenario.seed,
         "data_hash": setting.records.digest if setting.records else None,
-        "inputs": setting.inputs(),
+        "inputs": by_short_name(setting.inputs()),
         "data": describe(setting.records) if setting.records else None,
         "value": value,
         "learning_rate": trainer.problem.learning_rate if trainer else None,

@@ -3,15 +3,19 @@
 import os
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 from mcfl_abm.batch.plan import Plan, SweepSource, read_plan
 from mcfl_abm.batch.worker import Job, work
 from mcfl_abm.errors import InputError, shown
 from mcfl_abm.runner import Progress, silent
-from mcfl_abm.store.journal import JOURNAL, Finished, Journal, open_journal
+from mcfl_abm.store.corrections import corrected_since
+from mcfl_abm.store.journal import Finished, Journal
+from mcfl_abm.store.manifest import kind_by_files, read_manifest
 from mcfl_abm.store.results import Results, load
-from mcfl_abm.store.sweeps import check_sweep_folder, claimed, write_tables
+from mcfl_abm.store.sweep_tables import write_tables
+from mcfl_abm.store.sweeps import check_sweep_folder, claimed, refusal
 
 
 def sweep(
@@ -46,7 +50,8 @@ def execute(
         raise InputError(f"jobs is {shown(jobs)}. Give 1 or more, or leave it out for every core.")
     if jobs is not None and scheduler is not None:
         raise InputError("jobs and scheduler exclude each other: a cluster has its own workers.")
-    with claimed(folder, plan.manifest, overwrite), open_journal(folder) as journal:
+    with claimed(folder, plan.manifest, overwrite) as journal:
+        _refuse_corrected(plan, folder, journal)
         missing, done = sum(1 for _ in _missing(plan, journal)), 0
         workers = min(jobs or _default_jobs(plan), missing)
         batches = _results(plan, _missing(plan, journal), workers, scheduler, progress)
@@ -57,7 +62,9 @@ def execute(
                     journal.record(finished)
                     progress("Running", done := done + len(finished), missing)
         except KeyboardInterrupt:
-            write_tables(folder, plan.manifest, plan.keys(), journal)
+            counts = read_manifest(folder)["counts"]
+            if not counts or counts["done"] <= len(plan) - sum(1 for _ in _missing(plan, journal)):
+                write_tables(folder, plan.manifest, plan.keys(), journal)
             raise
         progress("Writing the tables", done, missing)
         write_tables(folder, plan.manifest, plan.keys(), journal)
@@ -65,13 +72,33 @@ def execute(
 
 
 def count_missing(plan: Plan, folder: Path | None, overwrite: bool) -> int:
-    """How many runs `execute` would do. It changes nothing."""
+    """How many runs `execute` would do. It does none of them."""
     if folder is not None:
         check_sweep_folder(folder, plan.manifest, overwrite)
-    if folder is None or overwrite or not (folder / JOURNAL).exists():
+    if folder is None or overwrite or not kind_by_files(folder):
         return len(plan)
-    with claimed(folder, plan.manifest, overwrite=False), open_journal(folder) as journal:
+    with claimed(folder, plan.manifest, overwrite=False) as journal:
+        _refuse_corrected(plan, folder, journal)
         return sum(1 for _ in _missing(plan, journal))
+
+
+def _refuse_corrected(plan: Plan, folder: Path, journal: Journal) -> None:
+    """Stop if the journal has a result of this plan that a later release has corrected."""
+    touched = (point for point in plan.points if corrected_since("0", point.scenario))
+    for point, seed in product(touched, plan.seeds):
+        entry = journal.entry(point.run_id(seed))
+        if entry is None or entry.error is not None:
+            continue
+        if subjects := corrected_since(entry.release, point.scenario):
+            old = read_manifest(folder)
+            if old["counts"] is None:  # It was killed, and could otherwise never be opened.
+                versions = {"versions": old["versions"] | {"mcfl-abm": entry.release}}
+                write_tables(folder, plan.manifest | versions, plan.keys(), journal)
+            raise refusal(
+                folder,
+                f"results of mcfl-abm {entry.release} that have since been corrected "
+                f"({'; '.join(subjects)}). They are kept and still open, but cannot be continued",
+            )
 
 
 def _missing(plan: Plan, journal: Journal) -> Iterator[Job]:

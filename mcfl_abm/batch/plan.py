@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import astuple
 
 from mcfl_abm.errors import InputError, SettingError, shown
 from mcfl_abm.models.setting import Setting
@@ -20,8 +21,9 @@ from mcfl_abm.scenario.keys import read_section
 from mcfl_abm.scenario.overrides import flattened
 from mcfl_abm.scenario.parse import check_format, to_dict
 from mcfl_abm.scenario.schema import Count, Scenario, Seed
+from mcfl_abm.store.identity import by_short_name, fingerprint, is_path, portable
 from mcfl_abm.store.manifest import new_manifest
-from mcfl_abm.store.sweeps import Key
+from mcfl_abm.store.sweep_tables import Key
 from mcfl_abm.store.tables import label
 
 FORMAT = 1
@@ -95,8 +97,8 @@ def read_plan(source: SweepSource) -> Plan:
             except InputError as error:
                 where = ", ".join(f"{key} = {label(value)}" for key, value in changes.items())
                 raise type(error)(f"{error}{f' (At {where}.)' * bool(where)}") from None
-            inputs |= setting.inputs()
-            point = Point(values, scenario, _digest(setting))
+            inputs |= (own := _inputs(setting))
+            point = Point(values, scenario, fingerprint(scenario, own))
             if (twin := points.setdefault(point.digest, point)) is not point:
                 raise SettingError(
                     f"grid has the same run twice, at {shown(twin.values)} and {shown(values)}. "
@@ -105,10 +107,10 @@ def read_plan(source: SweepSource) -> Plan:
     first = next(iter(points.values())).scenario
     details = {
         "scenario": to_dict(first),
-        "portable_scenario": _portable(first),
+        "portable_scenario": portable(to_dict(first)),
         "grid": grid,
         "seeds": file.seeds,
-        "inputs": inputs,
+        "inputs": by_short_name(inputs),
         "sweep": msgspec.to_builtins(file) | {"set": fixed, "grid": grid},
     }
     return Plan(list(points.values()), seeds, workshop, new_manifest("sweep", details))
@@ -136,19 +138,8 @@ def _checked_grid(grid: dict[str, Any], seeds: tuple[int, ...] | range) -> dict[
     return grid
 
 
-def _portable(scenario: Scenario) -> dict[str, Any]:
-    """The scenario with its files named but not placed, so that a study can be moved."""
-
-    def unplaced(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {unplaced(key): unplaced(item) for key, item in value.items() if key != "seed"}
-        if isinstance(value, list):
-            return [unplaced(item) for item in value]
-        return os.path.basename(value) if isinstance(value, str) and os.path.isabs(value) else value
-
-    return dict(unplaced(to_dict(scenario)))
-
-
-def _digest(setting: Setting) -> bytes:
-    facts = msgspec.json.encode([_portable(setting.scenario), setting.inputs()], order="sorted")
-    return hashlib.blake2b(facts).digest()
+def _inputs(setting: Setting) -> dict[str, str]:
+    """The hash of each file by its whole path, since two files of a grid may share a name."""
+    data = setting.scenario.data
+    paths = {os.path.basename(v): v for v in (astuple(data) if data else ()) if is_path(v)}
+    return {paths.get(name, name): digest for name, digest in setting.inputs().items()}

@@ -52,6 +52,7 @@ def play_rows(model: SplittingModel) -> Rows:
     rounds = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     for row in rounds:  # batch_run would confuse the tables' names with its own parameters.
         row["mechanism"], row["identity_fee"] = row.pop("announced"), row.pop("fee")
+        del row["status"]  # The summary has it.
     names = [name.removeprefix("owner_") for name in OWNER_REPORTERS]
     owners = [
         {

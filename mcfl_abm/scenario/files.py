@@ -1,5 +1,6 @@
 """Find a scenario by name or path, and read it with its overrides."""
 
+import logging
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -20,6 +21,7 @@ ScenarioSource = str | os.PathLike[str] | Mapping[str, Any]
 IN_MEMORY = "(in memory)"  # Stands in data.source for data that was passed in memory.
 BUILTIN_DATA = ("digits", IN_MEMORY)
 _BUILTIN = files(__package__) / "builtin"
+_log = logging.getLogger("mcfl_abm")
 
 
 def builtin_names() -> list[str]:
@@ -61,7 +63,9 @@ def read_scenario(source: ScenarioSource, folder: Path = Path()) -> dict[str, An
             f"{shown(os.fspath(source), 200)} is neither a file nor a built-in scenario."
             f"{suggestion(str(source), names)} The built-in ones are {', '.join(names)}."
         )
-    return _anchored(read_toml(path), path.parent)
+    if not (raw := read_toml(path)):
+        _log.warning("%s sets no keys, so every key has its default. Was it saved?", path)
+    return _anchored(raw, path.parent)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -62,6 +62,16 @@ def as_table(key: str, given: object) -> Mapping[str, Any]:
     return given
 
 
+def is_free_table(kind: Any) -> bool:
+    """Whether a key always holds a table in which the user chooses the names."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        return is_free_table(parts[0])
+    if origin in (Union, UnionType):
+        return all(is_free_table(part) for part in parts if part is not NoneType)
+    return origin in (dict, Mapping)
+
+
 def require_choice(key: str, name: object, choices: Iterable[str]) -> None:
     choices = list(choices)
     if name not in choices:
@@ -108,4 +118,6 @@ def _allowed(kind: Any) -> str:
         return " or ".join(_allowed(part) for part in parts if part is not NoneType)
     if kind is bool:
         return "true or false"
+    if is_free_table(kind):
+        return "a table"
     return " or ".join(msgspec.json.encode(choice).decode() for choice in parts)

@@ -5,7 +5,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -16,11 +16,8 @@ import pyarrow.parquet as pq
 import tomli_w
 
 from mcfl_abm.errors import InputError
-from mcfl_abm.store.manifest import MANIFEST, manifest_text, read_manifest
+from mcfl_abm.store.manifest import MANIFEST, manifest_text, saved_manifest
 from mcfl_abm.store.tables import SCHEMAS
-
-# A report describes the old run, so it goes with it.
-_OWN_FILES = {MANIFEST, "scenario.toml", "report.html", *(f"{name}.parquet" for name in SCHEMAS)}
 
 
 def fresh_folder(name: str) -> Path:
@@ -43,7 +40,7 @@ def check_destination(out: Path, overwrite: bool) -> None:
             raise InputError(f"{ancestor} is not writable. Give another folder as --out.")
         if not out.exists() or not any(out.iterdir()):
             return
-    if not (out / MANIFEST).exists() or read_manifest(out)["kind"] != "run":
+    if saved_manifest(out)[0] != "run":
         raise InputError(
             f"{out} holds files that are not a single run. Give a new or empty folder."
         )
@@ -68,7 +65,7 @@ def write_run(
             with durable(staging / MANIFEST) as file:
                 file.write(manifest_text(manifest).encode())
             check_destination(out, overwrite)  # Another command may have got there meanwhile.
-            if overwrite and (target / MANIFEST).exists():
+            if overwrite and target.exists():
                 _swap(staging, target)
             else:
                 if target.exists():
@@ -76,6 +73,15 @@ def write_run(
                 staging.rename(target)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
+
+
+def remove_derived(folder: Path) -> None:
+    """Remove the report and the exported tables, which describe the tables that were there."""
+    for name in ("report.html", *(f"csv/{table}.csv" for table in (*SCHEMAS, "runs"))):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            (folder / name).unlink()
+    with suppress(OSError):  # It stays if the user has put files there.
+        (folder / "csv").rmdir()
 
 
 @contextmanager
@@ -116,7 +122,8 @@ def _swap(staging: Path, target: Path) -> None:
     finally:
         if not target.exists():
             old.rename(target)
+    remove_derived(old)
     for entry in list(old.iterdir()):
-        if entry.name not in _OWN_FILES:
+        if not os.path.lexists(target / entry.name):
             entry.rename(target / entry.name)
     shutil.rmtree(old)

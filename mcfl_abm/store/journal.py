@@ -1,40 +1,65 @@
 """A sweep's journal: every finished run goes into SQLite at once, and into Parquet at the end."""
 
 import sqlite3
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from mcfl_abm import __version__
 from mcfl_abm.errors import InputError
-from mcfl_abm.store.tables import SCHEMAS
+from mcfl_abm.store.first_tables import FIRST_TABLES
+from mcfl_abm.store.manifest import JOURNAL
+from mcfl_abm.store.tables import Columns, by_column
 from mcfl_abm.types import Rows
 
-JOURNAL = "journal.sqlite"
-_COLUMNS = {name: schema.names for name, schema in SCHEMAS.items()}
+_WAIT_SECONDS = 5.0  # For another program to let go of the file.
+_UNREADABLE_IN_A_ROW = 10_000  # After so many, the rest of a damaged journal is given up.
+_FIRST_FORMAT_MARK = b"\x93"  # MessagePack's list of three. zlib never starts with it.
 
 
-class Entry(msgspec.Struct, array_like=True):
-    """One run's result. Its rows are lists in the order of the table's columns."""
+class Entry(msgspec.Struct):
+    """One run's result, and the release that made it."""
 
-    tables: dict[str, list[list[Any]]] = {}
+    release: str
+    tables: dict[str, Columns] = {}
     warnings: list[str] = []
     error: str | None = None
 
+    def packed(self) -> bytes:
+        """Compressed, which also adds the checksum that gives a damaged entry away."""
+        return zlib.compress(msgspec.msgpack.encode(self), level=1)
+
+
+_ENTRY = msgspec.msgpack.Decoder(Entry)
+_FIRST_ENTRY = msgspec.msgpack.Decoder(tuple[dict[str, list[list[Any]]], list[str], str | None])
+
 
 def pack(rows: Rows, warnings: list[str]) -> bytes:
-    tables = {
-        name: [list(map(row.get, _COLUMNS[name])) for row in table]
-        for name, table in rows.items()
-        if table
-    }
-    return msgspec.msgpack.encode(Entry(tables, warnings))
+    tables = {name: by_column(name, table) for name, table in rows.items() if table}
+    return Entry(__version__, tables, warnings).packed()
 
 
 def pack_failure(error: str) -> bytes:
-    return msgspec.msgpack.encode(Entry(error=error))
+    return Entry(__version__, error=error).packed()
+
+
+def _unpacked(packed: bytes) -> Entry | None:
+    """None for an entry that is damaged."""
+    try:
+        if packed[:1] != _FIRST_FORMAT_MARK:
+            return _ENTRY.decode(zlib.decompress(packed))
+        rows, warnings, error = _FIRST_ENTRY.decode(packed)
+        tables = {
+            name: dict(zip(FIRST_TABLES[name], map(list, zip(*table, strict=True)), strict=True))
+            for name, table in rows.items()
+        }
+        return Entry("0.1.0", tables, warnings, error)
+    except (zlib.error, msgspec.DecodeError, KeyError, TypeError, ValueError):
+        return None
 
 
 Finished = tuple[str, bool, bytes]
@@ -44,7 +69,6 @@ Finished = tuple[str, bool, bytes]
 class Journal:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        self._decoder = msgspec.msgpack.Decoder(Entry)
 
     def record(self, runs: Iterable[Finished]) -> None:
         with self._connection:
@@ -56,28 +80,91 @@ class Journal:
 
     def entry(self, run_id: str) -> Entry | None:
         row = self._connection.execute("SELECT entry FROM runs WHERE id = ?", (run_id,)).fetchone()
-        return None if row is None else self._decoder.decode(row[0])
+        return None if row is None else _unpacked(row[0])
+
+    @property
+    def may_be_deadly(self) -> bool:
+        """Whether some run of this sweep may have killed the process that did it."""
+        return bool(self._connection.execute("PRAGMA user_version").fetchone()[0])
+
+    @may_be_deadly.setter
+    def may_be_deadly(self, flag: bool) -> None:
+        self._connection.execute(f"PRAGMA user_version = {int(flag)}")
 
 
 @contextmanager
 def open_journal(folder: Path) -> Iterator[Journal]:
+    """Open or start the journal. A damaged one is replaced by the runs that are whole in it."""
     path = folder / JOURNAL
     try:
-        connection = sqlite3.connect(path)
-        try:
-            # Exclusive locking lets the write-ahead log work on network disks too.
-            connection.executescript(
-                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;"
-                "PRAGMA synchronous = NORMAL;"
-                "CREATE TABLE IF NOT EXISTS runs (id TEXT PRIMARY KEY, succeeded INT, entry BLOB);"
-            )
+        if path.exists() and not _is_sound(path):
+            _salvage(path)
+        with closing(_connect(path)) as connection:
             yield Journal(connection)
-        finally:
-            connection.close()
-    except sqlite3.OperationalError as error:
+    except sqlite3.DatabaseError as error:
+        if _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+            raise InputError(
+                f"{path} is open in another program. Close it there, and give the same command "
+                "again: the runs finished so far are kept."
+            ) from None
+        remedy = "free some space" if _code(error) == sqlite3.SQLITE_FULL else "mend that"
         raise InputError(
             f"{path} cannot be written: {error}. The runs finished so far are kept: "
-            "free some space, and give the same command again."
+            f"{remedy}, and give the same command again."
         ) from None
+
+
+def _connect(path: Path, is_damaged: bool = False) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=_WAIT_SECONDS)
+    try:
+        # Exclusive locking lets the write-ahead log work on network disks too.
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+        if is_damaged:  # Otherwise SQLite reads nothing from a file that was cut short.
+            connection.execute("PRAGMA writable_schema = ON")
+        else:
+            connection.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                "CREATE TABLE IF NOT EXISTS runs (id TEXT PRIMARY KEY, succeeded INT, entry BLOB);"
+            )
+    except sqlite3.DatabaseError:
+        connection.close()
+        raise
+    return connection
+
+
+def _code(error: sqlite3.DatabaseError) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF  # The higher bits give details.
+
+
+def _is_sound(path: Path) -> bool:
+    try:
+        with closing(_connect(path)) as connection:
+            verdict = connection.execute("PRAGMA integrity_check(1)").fetchone()[0]
+            entries = connection.execute("SELECT entry FROM runs")
+            return verdict == "ok" and all(_unpacked(packed) for (packed,) in entries)
     except sqlite3.DatabaseError as error:
-        raise InputError(f"{path} is damaged: {error}. Delete it to redo the runs.") from None
+        if _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return False
+        raise
+
+
+def _salvage(path: Path) -> None:
+    mended = path.with_name(f".{path.name}.partial")
+    with closing(_connect(mended)) as new, closing(_connect(path, is_damaged=True)) as old:
+        Journal(new).record(_whole_runs(old))
+    for log in path.parent.glob(f"{path.name}-*"):
+        log.unlink()
+    mended.replace(path)
+
+
+def _whole_runs(damaged: sqlite3.Connection) -> Iterator[Finished]:
+    """Ask for one row at a time, since a scan would end at the first bad page."""
+    query = "SELECT rowid, id, entry FROM runs WHERE rowid >= ? ORDER BY rowid LIMIT 1"
+    place = last_read = 0
+    while (place := place + 1) - last_read < _UNREADABLE_IN_A_ROW:
+        with suppress(sqlite3.DatabaseError):
+            if (row := damaged.execute(query, (place,)).fetchone()) is None:
+                return
+            if entry := _unpacked(row[2]):
+                place = last_read = max(place, row[0])
+                yield row[1], entry.error is None, row[2]

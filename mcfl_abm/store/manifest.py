@@ -1,6 +1,7 @@
 """manifest.json: what a folder holds, and all that is needed to make it again."""
 
 import json
+import os
 import platform
 from collections.abc import Mapping
 from functools import cache
@@ -10,9 +11,13 @@ from typing import Any
 
 from mcfl_abm import __version__
 from mcfl_abm.errors import InputError
+from mcfl_abm.store.tables import SCHEMAS
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+JOURNAL = "journal.sqlite"
+_COMMON = {"scenario", "inputs", "versions"}
+_REQUIRED = {"run": _COMMON, "sweep": {*_COMMON, "portable_scenario", "grid", "sweep", "counts"}}
 _PACKAGES = ("mesa", "numpy", "scipy", "pandas", "pyarrow", "scikit-learn", "torch")
 
 
@@ -28,29 +33,61 @@ def package_versions() -> dict[str, str]:
 
 
 def new_manifest(kind: str, details: Mapping[str, Any]) -> dict[str, Any]:
-    return {"format": FORMAT, "kind": kind, **details, "versions": package_versions()}
+    about = {"tables": list(SCHEMAS), "versions": package_versions()}
+    return {"format": FORMAT, "kind": kind, **details, **about}
 
 
 def manifest_text(manifest: Mapping[str, Any]) -> str:
     return json.dumps(manifest, indent=2, allow_nan=False) + "\n"
 
 
+class DamagedManifestError(InputError):
+    """A folder holds our tables or our journal, but its manifest is gone or cannot be read."""
+
+
 def read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
     try:
         manifest = json.loads(path.read_bytes())
-    except OSError:
-        raise InputError(
-            f"{folder} holds no run: it has no readable {MANIFEST}. Give a folder that mcfl wrote."
-        ) from None
-    except ValueError as error:
-        raise InputError(f"{path} is damaged ({error}). Restore it, or run again.") from None
-    is_ours = isinstance(manifest, dict) and isinstance(manifest.get("format"), int)
-    if is_ours and manifest["format"] > FORMAT:
-        raise InputError(
-            f"{folder} has format {manifest['format']}, but this version reads up to "
-            f"format {FORMAT}. Upgrade mcfl-abm."
-        )
-    if not is_ours or not {"kind", "scenario", "versions"} <= manifest.keys():
-        raise InputError(f"{path} was not written by mcfl. Give a folder that mcfl wrote.")
-    return dict(manifest)
+    except (OSError, ValueError):
+        manifest = None
+    if isinstance(manifest, dict) and isinstance(manifest.get("format"), int):
+        if manifest["format"] > FORMAT:
+            raise InputError(
+                f"{folder} has format {manifest['format']}, but this version reads up to "
+                f"format {FORMAT}. Upgrade mcfl-abm."
+            )
+        if _REQUIRED.get(str(manifest.get("kind")), {"a known kind"}) <= manifest.keys():
+            return manifest
+    if kind_by_files(folder):
+        raise DamagedManifestError(f"{path} is missing or damaged. {how_to_mend(folder)}")
+    fault = "was not written by mcfl" if os.path.exists(path) else "is missing"
+    raise InputError(f"{folder} holds no run: {MANIFEST} {fault}. Give a folder that mcfl wrote.")
+
+
+def saved_manifest(folder: Path) -> tuple[str | None, dict[str, Any] | None]:
+    """The kind of results in a folder, if any, and their manifest unless it is damaged."""
+    if not (kind := kind_by_files(folder)) and not (folder / MANIFEST).exists():
+        return None, None
+    try:
+        manifest = read_manifest(folder)
+    except DamagedManifestError:
+        return kind, None
+    return manifest["kind"], manifest
+
+
+def kind_by_files(folder: Path) -> str | None:
+    """Whether a folder holds a "run" or a "sweep", judged without its manifest."""
+
+    def holds(*names: str) -> bool:
+        return all(os.path.exists(folder / name) for name in names)
+
+    if holds(JOURNAL) or holds("runs.parquet", "summary.parquet"):
+        return "sweep"
+    return "run" if holds("scenario.toml", "summary.parquet") else None
+
+
+def how_to_mend(folder: Path) -> str:
+    if kind_by_files(folder) == "sweep":
+        return "Give the same `mcfl sweep` command again: it keeps the runs that it can read."
+    return "Restore it, or make the run again with --overwrite."

@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 
 from mcfl_abm.errors import InputError, shown, suggestion
 from mcfl_abm.scenario.keys import plain
-from mcfl_abm.store.manifest import read_manifest
-from mcfl_abm.store.tables import SCHEMAS, label
+from mcfl_abm.store.first_tables import FIRST_TABLES
+from mcfl_abm.store.manifest import how_to_mend, read_manifest
+from mcfl_abm.store.tables import SCHEMAS, label, schemas_of
 
 _ROW_KEYS = ("run_id", "seed", "arm", "mechanism", "round", "owner", "sync")
 _log = logging.getLogger("mcfl_abm")
@@ -63,14 +64,10 @@ def load(
     """
     folder = Path(path)
     manifest = read_manifest(folder)
-    names = list(SCHEMAS)
     if manifest["kind"] == "sweep":
         _check_sweep(folder, manifest)
-        names.append("runs")
-    schemas = {}
-    for name in names:
-        with _reading(folder / f"{name}.parquet") as file:
-            schemas[name] = pq.read_schema(file)
+    saved = saved_schemas(folder, manifest)
+    schemas = _with_later_columns(saved, manifest)
     columns = [columns] if isinstance(columns, str) else columns
     _check_columns([*(columns or ()), *(where or ())], schemas.values())
     kept = None if columns is None else {*columns, *_ROW_KEYS, *manifest.get("grid", ())}
@@ -81,9 +78,36 @@ def load(
         filters = [
             _filter(schema.field(k), v) for k, v in (where or {}).items() if k in schema.names
         ]
-        with _reading(folder / f"{name}.parquet") as file:
-            tables[name] = pq.read_table(file, columns=wanted, filters=filters or None).to_pandas()
+        table = schema.empty_table().select(wanted)
+        if name in saved:
+            with _reading(folder, name) as file:
+                table = pq.read_table(file, columns=wanted, schema=schema, filters=filters or None)
+        tables[name] = table.to_pandas()
     return Results(folder, manifest, **tables)
+
+
+def saved_schemas(folder: Path, manifest: Mapping[str, Any]) -> dict[str, pa.Schema]:
+    """The tables that the folder was saved with. Each must still be there."""
+    names = [name for name in SCHEMAS if name in manifest.get("tables", FIRST_TABLES)]
+    schemas = {}
+    for name in [*names, "runs"] if manifest["kind"] == "sweep" else names:
+        with _reading(folder, name) as file:
+            schemas[name] = pq.read_schema(file)
+    return schemas
+
+
+def _with_later_columns(
+    saved: Mapping[str, pa.Schema], manifest: Mapping[str, Any]
+) -> dict[str, pa.Schema]:
+    """Add the tables and columns that came after the folder was saved. They hold nothing."""
+    sweep_keys = ("run_id", "seed", *manifest["grid"]) if manifest["kind"] == "sweep" else ()
+    front = [saved["runs"].field(key) for key in sweep_keys]
+    schemas = dict(saved)
+    for name, current in schemas_of(manifest["scenario"]["game"]).items():
+        own = {column.name: column for column in saved.get(name, ())}
+        fields = {column.name: column for column in (*front, *current)} | own
+        schemas[name] = pa.schema(fields.values())
+    return schemas
 
 
 def _check_sweep(folder: Path, manifest: Mapping[str, Any]) -> None:
@@ -109,6 +133,8 @@ def _filter(column: pa.Field, wanted: Any) -> tuple[str, str, pa.Array]:
     values = values if isinstance(values, list) else [values]
     if pa.types.is_string(column.type):
         values = [label(value) for value in values]
+    elif pa.types.is_floating(column.type) and 0 in values:
+        values = [*values, 0.0, -0.0]  # Parquet notes a block of zeros as -0.0; "in" sees the sign.
     try:
         return column.name, "in", pa.array(values, column.type)
     except (pa.ArrowException, TypeError):
@@ -119,8 +145,9 @@ def _filter(column: pa.Field, wanted: Any) -> tuple[str, str, pa.Array]:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[Path]:
+def _reading(folder: Path, table: str) -> Iterator[Path]:
+    path = folder / f"{table}.parquet"
     try:
         yield path
     except (OSError, pa.ArrowException):
-        raise InputError(f"{path} is missing or damaged. Restore it, or run again.") from None
+        raise InputError(f"{path} is missing or damaged. {how_to_mend(folder)}") from None

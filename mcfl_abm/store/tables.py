@@ -6,6 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
+Columns = dict[str, list[Any]]
+"""A table as one list of cells for each column. A column that is left out is null."""
+
 _TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
 
 
@@ -84,8 +87,17 @@ def schemas_of(game: str) -> dict[str, pa.Schema]:
     }
 
 
+def by_column(name: str, rows: Sequence[Mapping[str, Any]]) -> Columns:
+    """The columns that these rows fill. One that the table lacks is a slip in the code."""
+    filled = set().union(*rows)
+    if unknown := filled.difference(SCHEMAS[name].names):
+        raise KeyError(f"The {name} table has no column {', '.join(sorted(unknown))}.")
+    return {column: [row.get(column) for row in rows] for column in sorted(filled)}
+
+
 def to_arrow(name: str, rows: Sequence[Mapping[str, Any]], game: str) -> pa.Table:
-    return pa.Table.from_pylist(rows, schemas_of(game)[name])
+    schema, columns = schemas_of(game)[name], by_column(name, rows)
+    return pa.table({key: columns.get(key, [None] * len(rows)) for key in schema.names}, schema)
 
 
 def label(value: Any) -> str:

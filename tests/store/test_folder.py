@@ -77,7 +77,7 @@ def test_an_interruption_leaves_the_old_run_and_no_new_one(monkeypatch, fault, r
     ("file", "content", "message"),
     [
         ("manifest.json", json.dumps({"format": 99}), "Upgrade"),
-        ("manifest.json", "[]", "not written by mcfl"),
+        ("manifest.json", "[]", "damaged"),
         ("manifest.json", "{", "damaged"),
         ("owners.parquet", "", "owners.parquet is missing or damaged"),
     ],
