@@ -45,7 +45,7 @@ class Problem:
         task: str = "auto",
         own_network: Callable[..., Any] | None = None,
     ) -> "Problem":
-        device, loss = _device(settings.device), _loss(dataset, settings, task)
+        device, loss = device_of(settings.device), _loss(dataset, settings, task)
         features = torch.as_tensor(np.require(dataset.features, requirements="W"), device=device)
         targets = torch.tensor(
             dataset.targets, dtype=getattr(torch, settings.precision), device=device
@@ -146,7 +146,7 @@ class Sample:
         return torch.cat([network.forward(problem.inputs(part), False) for part in parts], 1)
 
 
-def _device(name: str) -> str:
+def device_of(name: str) -> str:
     if name == "cpu" or torch.cuda.is_available():
         return "cpu" if name == "cpu" else "cuda"
     if name == "cuda":

@@ -8,6 +8,8 @@ import numpy as np
 from mcfl_abm.types import Floats, Ints, Numbers
 from mcfl_abm.value.worth import Bag
 
+_FEW_BAGS = 24  # Up to here, a table of bags by rows is the quick way to whole bags' weights.
+
 
 class Pool:
     """An *entry* is one place in one bag, so a row that is sent twice has two entries.
@@ -65,27 +67,38 @@ class Pool:
         """(rows,): the weights when everybody is in."""
         return np.bincount(self.columns, self.entry_weights, len(self.rows)).astype(np.float64)
 
-    def weights(self, levels: Numbers, dtype: type[np.floating] = np.float64) -> Numbers:
-        """Map levels[coalition, identity] to weights[coalition, place in `rows`]."""
-        if ((levels == 0) | (levels == self.sizes)).all():
-            entries = np.repeat((levels > 0).astype(dtype), self.lengths, axis=1)
-            if not self._is_unweighted:
-                entries *= self.entry_weights
-        else:
-            entries = np.repeat(levels, self.lengths, axis=1) - self._before
-            entries = entries.clip(0, self.entry_weights, out=entries).astype(dtype, copy=False)
+    def reached(self, levels: Floats, dtype: type[np.floating]) -> tuple[Ints, Numbers]:
+        """The rows that any of these coalitions holds, and weights[coalition, place among them]."""
+        is_whole = levels == self.sizes
+        if len(self.bags) <= _FEW_BAGS and (is_whole | (levels == 0)).all():
+            is_present = is_whole.any(0)
+            places = np.flatnonzero(self._by_bag[is_present].any(0))
+            by_bag = self._by_bag[is_present][:, places].astype(dtype)
+            return self.rows[places], is_whole[:, is_present].astype(dtype) @ by_bag
+        identities = np.repeat(np.arange(len(self.bags)), self.lengths)
+        entries = np.flatnonzero(self._before < levels.max(0)[identities])
+        counts = np.bincount(identities[entries], minlength=len(self.bags))
+        weights = np.repeat(levels, counts, axis=1)
+        weights -= self._before[entries]
+        weights = weights.astype(dtype, copy=False)
+        weights.clip(0, self.entry_weights[entries].astype(dtype), out=weights)
         if len(self.rows) == len(self.entry_rows):
-            return entries
-        order, firsts = self._by_row
-        return np.add.reduceat(entries[:, order], firsts, axis=1)
+            return self.entry_rows[entries], weights
+        order = np.argsort(self.columns[entries], kind="stable")
+        places, firsts = np.unique(self.columns[entries[order]], return_index=True)
+        return self.rows[places], np.add.reduceat(weights.take(order, axis=1), firsts, axis=1)
 
     def by_identity(self, per_unit: Floats) -> Floats:
         """Given what one unit of weight of each of `rows` earns, return each identity's total."""
         return np.add.reduceat(per_unit[self.columns] * self.entry_weights, self.starts)
 
     @cached_property
-    def _is_unweighted(self) -> bool:
-        return all(bag.weights is None for bag in self.bags)
+    def _by_bag(self) -> Floats:
+        """(identities, rows): the weight that each bag gives each row."""
+        shape = len(self.bags), len(self.rows)
+        cells = np.repeat(np.arange(shape[0]) * shape[1], self.lengths) + self.columns
+        sums = np.bincount(cells, self.entry_weights, shape[0] * shape[1])
+        return sums.astype(np.float64, copy=False).reshape(shape)
 
     @cached_property
     def _before(self) -> Floats:
@@ -95,14 +108,9 @@ class Pool:
 
     @cached_property
     def _distinct(self) -> tuple[Ints, Ints]:
-        """Without repeats the entries keep their order, which spares `weights` a shuffle."""
-        is_used = np.bincount(self.entry_rows) > 0
-        if is_used.sum() == len(self.entry_rows):
-            return self.entry_rows, np.arange(len(self.entry_rows))
-        return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[self.entry_rows]
-
-    @cached_property
-    def _by_row(self) -> tuple[Ints, Ints]:
-        """The entries sorted by row, and where each row's run of them begins."""
-        counts = np.bincount(self.columns)
-        return np.argsort(self.columns, kind="stable"), np.cumsum(counts) - counts
+        """Rows keep the order of their first entries, so that a bag's rows stay together."""
+        entries = np.arange(len(self.entry_rows))
+        first = np.full(self.entry_rows.max(initial=0) + 1, len(entries))
+        np.minimum.at(first, self.entry_rows, entries)
+        firsts = first[self.entry_rows]
+        return self.entry_rows[firsts == entries], (np.cumsum(firsts == entries) - 1)[firsts]

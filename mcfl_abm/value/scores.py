@@ -53,10 +53,31 @@ class FunctionScore(Score):
     def of(self, pool: Pool, levels: Floats) -> Floats:
         worths = np.empty(len(levels))
         for part in in_batches(len(levels), _CELLS_AT_ONCE // self.rows):
-            weights = np.zeros((len(worths[part]), self.rows))
-            weights[:, pool.rows] = pool.weights(levels[part])
+            rows, held = pool.reached(levels[part], np.float64)
+            weights = np.zeros((len(held), self.rows))
+            weights[:, rows] = held
             worths[part] = self.function(weights)
         return worths
+
+
+def averaging_game(
+    judge: Callable[[Floats], Floats], current: Floats, local: Floats, sizes: Floats
+) -> CoalitionGame:
+    """One round of FedAvg as a game: what the average of a coalition's `local` models adds.
+
+    `judge` maps a stack of models to their worths. With nobody, the `current` model stays.
+    """
+    before, moves = judge(current[None])[0], (local - current).reshape(len(local), -1)
+
+    def game(members: Floats) -> Floats:
+        added, anybody = np.zeros(len(members)), np.flatnonzero(members.any(1))
+        for part in in_batches(len(anybody), _CELLS_AT_ONCE // current.size):
+            shares = members[anybody[part]] * sizes
+            averages = (shares / shares.sum(1, keepdims=True)) @ moves
+            added[anybody[part]] = judge(current + averages.reshape(-1, *current.shape)) - before
+        return added
+
+    return game
 
 
 def in_batches(count: int, at_once: int) -> Iterator[slice]:

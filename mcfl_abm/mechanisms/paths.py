@@ -1,0 +1,33 @@
+"""Rules that pay along a path: of growing weights, or of rounds of training."""
+
+import numpy as np
+
+from mcfl_abm.mechanisms.draws import Batch, check_sampled, sampled
+from mcfl_abm.mechanisms.shapley import exact_shapley, shapley_draws
+from mcfl_abm.types import Floats, Numbers
+from mcfl_abm.value.worth import Worth
+
+
+def aumann_shapley(sizes: Numbers, v: Worth) -> Floats:
+    """What an identity's rows add while all weights grow together (Aumann and Shapley 1974).
+
+    A row's pay does not depend on who holds it, so splitting and merging change nobody's total.
+    """
+    return v.path_shares()
+
+
+def round_shapley(sizes: Numbers, v: Worth) -> Floats:
+    """The sum over FedAvg's rounds of the Shapley value of each round's updates.
+
+    From Wang, Rausch, Zhang, Jia and Song (2020). It adds up to what that training run gains.
+    """
+    if len(sizes) <= v.sampling.exact_up_to:
+        return np.sum([exact_shapley(game, len(sizes)) for game in v.training_rounds()], axis=0)
+    check_sampled("round-shapley", len(sizes))
+
+    def draw(batch: Batch) -> Floats:
+        # Training again for each batch costs less than its draws, and keeps one round in memory.
+        everyone, rounds = np.arange(len(sizes)), v.training_rounds()
+        return np.sum([shapley_draws(game, len(sizes), everyone)(batch) for game in rounds], axis=0)
+
+    return sampled(v, draw)
