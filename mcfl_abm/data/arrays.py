@@ -12,15 +12,19 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mcfl_abm.data.columns import Column
+from mcfl_abm.data.files import read_bytes
 from mcfl_abm.data.pixels import check_cells, resized
 from mcfl_abm.data.records import Part, Records
-from mcfl_abm.data.table_files import read_bytes
-from mcfl_abm.data.table_records import read_folds, read_targets
+from mcfl_abm.data.sheets import sheet_of_frame, stacked
+from mcfl_abm.data.suspects import giveaways, wild_cells
+from mcfl_abm.data.table_records import MAX_CLASSES, read_folds, read_targets
 from mcfl_abm.errors import InputError, shown
 from mcfl_abm.scenario.schema import MAX_OWNERS, Data
-from mcfl_abm.types import Ints
+from mcfl_abm.types import Floats, Ints
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+_COLUMNS_CHECKED = 300  # Wider arrays are pixels or embeddings, which nobody typed.
+_REMEDY = "make it NaN"
 _IDX_IMAGES = "train-images*idx3-ubyte*"
 
 
@@ -54,10 +58,14 @@ def records_of_arrays(
 
     levels, codes = np.unique(y, return_inverse=True)
     labels = Column("y", "category", codes.astype(float), tuple(map(str, levels)))
-    target = Column("y", "number", y.astype(float)) if is_number else labels
+    is_exact = is_number and len(np.unique(levels.astype(float))) == len(levels)
+    is_code = not is_number or (not is_exact and len(levels) <= MAX_CLASSES)
+    target = labels if is_code else Column("y", "number", y.astype(float))
     targets, classes = read_targets(name, target, options.task)
     owner_of, names = _owners(name, owners, len(x))
     array = np.ascontiguousarray(x).reshape(len(x), -1)
+    if x.ndim == 2 and x.shape[1] <= _COLUMNS_CHECKED:
+        warnings += _suspects(array, target, targets, len(classes))
     digest = hashlib.sha256(array.data)
     digest.update(targets.tobytes() + str((x.shape, classes, names)).encode())
     digest.update(b"" if owner_of is None else owner_of.tobytes())
@@ -76,6 +84,18 @@ def records_of_arrays(
         folds=folds,
         warnings=warnings,
     )
+
+
+def _suspects(x: NDArray[Any], target: Column, targets: Floats, classes: int) -> tuple[str, ...]:
+    def place(row: int, column: str) -> str:
+        return f"row {row} of {column}"
+
+    found = [] if classes else list(wild_cells([target], place, _REMEDY))
+    for number, values in enumerate(x.T):
+        column = [Column(f"x[:, {number}]", "number", values.astype(float))]
+        found += wild_cells(column, place, _REMEDY)
+        found += giveaways(column, targets, classes, "take it out")
+    return tuple(found)
 
 
 def _owners(name: str, owners: Any | None, rows: int) -> tuple[Any, tuple[str, ...]]:
@@ -148,13 +168,32 @@ def read_in_memory(data: Any, options: Data) -> Records:
     if not isinstance(data, Mapping):
         x, y, *owner = _arrays_of(data)
         return records_of_arrays(name, x, y, owner[0] if owner else None, options)
-    parts = [_arrays_of(own) for own in data.values()]
+    parts = [_arrays_of(own) for own in _columns_matched(data)]
     try:
         x, y = (np.concatenate([part[k] for part in parts]) for k in (0, 1))
     except ValueError as error:
         raise InputError(f"The owners' data cannot be joined: {error}.") from None
     owners = np.repeat(list(map(str, data)), [len(part[0]) for part in parts])
     return records_of_arrays(name, x, y, owners, options)
+
+
+def _columns_matched(data: Mapping[Any, Any]) -> list[Any]:
+    """Each owner's data, with the columns of an (x, y) whose x is a DataFrame in one order."""
+    frames = {
+        owner: own[0]
+        for owner, own in data.items()
+        if isinstance(own, tuple) and own and isinstance(own[0], pd.DataFrame)
+    }
+    if not frames:
+        return list(data.values())
+    sheets = [
+        sheet_of_frame(shown(str(owner)), x.reset_index(drop=True)) for owner, x in frames.items()
+    ]
+    ends = np.cumsum([len(x) for x in frames.values()])
+    matched = dict(
+        zip(frames, np.split(stacked("", sheets, None).cells.to_numpy(), ends), strict=False)
+    )
+    return [(matched[owner], *own[1:]) if owner in matched else own for owner, own in data.items()]
 
 
 def _arrays_of(data: Any) -> list[NDArray[Any]]:

@@ -55,11 +55,22 @@ def looks_like_date(words: "pd.Series[str]") -> "pd.Series[bool]":
 
 def possible_date_orders(words: "pd.Series[str]") -> list[bool]:
     """Whether the day can come first, and whether the month can: True, False or both."""
-    parts = words[words.str.fullmatch(_YEAR_LAST)].astype(object).str.extract(r"(\d+)\D(\d+)")
-    first, second = (parts[column].astype(int) for column in parts)
+    first, second = _day_and_month(words)
     if (first == second).all():
         return [False]
     return [day_first for day_first, month in ((True, second), (False, first)) if month.max() <= 12]
+
+
+def order_of_firsts(words: "pd.Series[str]") -> bool | None:
+    """Whether the day comes first, if one reading makes every date the first of a month."""
+    first, second = _day_and_month(words)
+    return True if (first == 1).all() else False if (second == 1).all() else None
+
+
+def _day_and_month(words: "pd.Series[str]") -> tuple["pd.Series[int]", "pd.Series[int]"]:
+    """The first two numbers of the dates that end in their year, in the order written."""
+    parts = words[words.str.fullmatch(_YEAR_LAST)].astype(object).str.extract(r"(\d+)\D(\d+)")
+    return parts[0].astype(int), parts[1].astype(int)
 
 
 def read_dates(words: "pd.Series[str]", day_first: bool) -> Floats:
@@ -71,5 +82,6 @@ def read_dates(words: "pd.Series[str]", day_first: bool) -> Floats:
 
 
 def days(moments: "pd.Series[pd.Timestamp]") -> Floats:
-    elapsed = pd.to_datetime(moments, utc=True) - pd.Timestamp(0, tz="UTC")
-    return np.asarray((elapsed / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan))
+    # Microseconds reach 9999-12-31, which databases use for "no end"; nanoseconds do not.
+    instants = pd.to_datetime(moments, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
+    return np.asarray((instants - np.datetime64(0, "us")) / np.timedelta64(1, "D"))

@@ -7,6 +7,7 @@ import numpy as np
 from mcfl_abm.data.columns import Column
 from mcfl_abm.data.encoding import MAX_LEVELS
 from mcfl_abm.data.records import Records
+from mcfl_abm.types import Floats
 
 
 def describe(records: Records) -> dict[str, Any]:
@@ -50,6 +51,13 @@ def _describe_column(column: Column) -> dict[str, Any]:
     return {
         "kind": column.kind,
         "missing": missing,
-        "mean": float((known / len(known)).sum()) if has_mean else None,
+        "mean": _mean(known) if has_mean else None,
         "treatment": treatment,
     }
+
+
+def _mean(values: Floats) -> float:
+    """A mean that is 0 but for rounding is given as 0."""
+    shares = values / len(values)
+    mean = float(shares.sum())
+    return mean if abs(mean) > 1e-14 * np.abs(shares).sum() else 0.0

@@ -11,6 +11,7 @@ from mcfl_abm.errors import InputError
 from mcfl_abm.types import Floats, Ints
 
 MAX_LEVELS = 100  # Rarer categories are encoded as none of the others.
+_FARTHEST = 1e6  # Deviations. A wilder cell outside the training rows would overflow a loss.
 
 
 def encode(records: Records, train: Ints, will_change: bool) -> NDArray[Any]:
@@ -65,4 +66,6 @@ def standardised(values: NDArray[Any], train: Ints) -> NDArray[Any]:
     if len(known) == 0 or known.min() == known.max():
         return np.zeros_like(values)
     unit = np.abs(known).max()  # Keeps the squares of huge values finite.
-    return np.nan_to_num((values / unit - (known / unit).mean()) / (known / unit).std())
+    with np.errstate(over="ignore"):
+        scores = np.nan_to_num((values / unit - (known / unit).mean()) / (known / unit).std())
+    return scores.clip(-_FARTHEST, _FARTHEST, out=scores)

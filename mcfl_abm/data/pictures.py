@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from mcfl_abm.data.arrays import records_of_arrays
+from mcfl_abm.data.files import read_bytes
 from mcfl_abm.data.pixels import check_cells, square
 from mcfl_abm.data.records import Part, Records
-from mcfl_abm.data.table_files import read_bytes
 from mcfl_abm.errors import InputError, SettingError, counted, shown
 from mcfl_abm.scenario.schema import Data
 

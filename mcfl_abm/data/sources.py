@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,8 +14,10 @@ from msgspec.structs import replace
 
 from mcfl_abm.data import arrays, pictures
 from mcfl_abm.data.columns import Column
+from mcfl_abm.data.files import read_bytes
 from mcfl_abm.data.records import Records
-from mcfl_abm.data.table_files import Sheet, folded, open_sheet, read_bytes, sheet_of_frame
+from mcfl_abm.data.sheets import FILE_COLUMN, Sheet, sheet_of_frame, stacked
+from mcfl_abm.data.table_files import open_sheet
 from mcfl_abm.data.table_records import read_targets, records_like, records_of_sheet
 from mcfl_abm.data.validation import options_for_validation, with_validation
 from mcfl_abm.errors import InputError, SettingError, shown
@@ -23,8 +25,10 @@ from mcfl_abm.scenario.files import IN_MEMORY
 from mcfl_abm.scenario.schema import Data
 from mcfl_abm.types import Floats
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".xlsx", ".xls", ".ods", ".parquet", ".gz")
-_FILE_COLUMN = "(file)"
+_TABLE_SUFFIXES = (
+    *(".csv", ".tsv", ".txt", ".data", ".xlsx", ".xls", ".ods", ".parquet", ".gz"),
+    *(".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"),
+)
 
 
 def read_source(options: Data) -> Records:
@@ -41,12 +45,23 @@ def read_source(options: Data) -> Records:
 def read_object(data: Any, options: Data) -> Records:
     if isinstance(data, pd.DataFrame):
         return read_frame(data, options)
+    if (
+        isinstance(data, Mapping)
+        and data
+        and all(isinstance(f, pd.DataFrame) for f in data.values())
+    ):
+        sheets = [sheet_of_frame(shown(str(owner)), frame) for owner, frame in data.items()]
+        sheet = stacked("The data", sheets, None if options.owner else list(map(str, data)))
+        return _read_cells(sheet, replace(options, owner=options.owner or FILE_COLUMN))
     return _completed(arrays.read_in_memory(data, options), options)
 
 
 def read_frame(frame: pd.DataFrame, options: Data) -> Records:
+    return _read_cells(sheet_of_frame("The DataFrame", frame), options)
+
+
+def _read_cells(sheet: Sheet, options: Data) -> Records:
     _require_target(options)
-    sheet = sheet_of_frame("The DataFrame", frame)
     hashes = pd.util.hash_pandas_object(sheet.cells.astype(str), index=False).to_numpy()
     digest = hashlib.sha256(hashes.tobytes() + str(list(sheet.cells)).encode()).hexdigest()
     return _completed(records_of_sheet(sheet, options, digest), options)
@@ -69,7 +84,7 @@ def _read_table(path: Path, options: Data) -> Records:
     _require_target(options)
     sheet, digest = _open_table(path, options)
     if path.is_dir():
-        options = replace(options, owner=options.owner or _FILE_COLUMN)
+        options = replace(options, owner=options.owner or FILE_COLUMN)
     return records_of_sheet(sheet, options, digest)
 
 
@@ -157,21 +172,5 @@ def _open_folder(folder: Path, options: Data) -> tuple[Sheet, str]:
         content = read_bytes(path)
         digest.update(os.fsencode(path.name) + hashlib.sha256(content).digest())
         sheets.append(open_sheet(path.name, content, options))
-    return _stacked(folder.name, sheets, name_owners=options.owner is None), digest.hexdigest()
-
-
-def _stacked(name: str, sheets: Sequence[Sheet], name_owners: bool) -> Sheet:
-    headers = {folded(header): header for header in sheets[0].cells.columns}
-    frames = []
-    for sheet in sheets:
-        own = [folded(header) for header in sheet.cells.columns]
-        if odd := sorted(set(own) ^ set(headers)):
-            raise InputError(
-                f"{sheets[0].name} and {sheet.name} differ in the column {shown(odd[0])}. "
-                "Give every owner's file the same columns."
-            )
-        frame = sheet.cells.set_axis([headers[key] for key in own], axis=1)
-        if name_owners:
-            frame = frame.assign(**{_FILE_COLUMN: Path(sheet.name.removesuffix(".gz")).stem})
-        frames.append(frame.set_axis([f"{line} of {sheet.name}" for line in frame.index]))
-    return Sheet(name, pd.concat(frames), all(sheet.writes_points for sheet in sheets))
+    owners = [Path(path.name.removesuffix(".gz")).stem for path in paths]
+    return stacked(folder.name, sheets, None if options.owner else owners), digest.hexdigest()

@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from mcfl_abm.data.columns import Column, ColumnReader, Words
+from mcfl_abm.data.column_reader import ColumnReader
+from mcfl_abm.data.columns import Column
 from mcfl_abm.data.records import Part, Records
-from mcfl_abm.data.table_files import Sheet, folded
+from mcfl_abm.data.sheets import Sheet, as_text, folded
+from mcfl_abm.data.suspects import giveaways, wild_cells
+from mcfl_abm.data.words import Words
 from mcfl_abm.errors import InputError, counted, shown
 from mcfl_abm.scenario.schema import MAX_OWNERS, Data
 from mcfl_abm.types import Floats, Ints
@@ -34,16 +38,12 @@ def records_of_sheet(sheet: Sheet, options: Data, digest: str) -> Records:
             f"{shown(target_name)} is both the owner and the target. Name two columns."
         )
 
-    warnings: list[str] = []
+    warnings = list(sheet.warnings)
     sheet = _without_total(sheet, [sheet.cells.columns[0], owner_name], warnings)
-    reader = ColumnReader(sheet, options)
-    target = reader.read(target_name)
-    has_target = ~np.isnan(target.values)
-    targets, classes = read_targets(sheet.name, target.rows(has_target), options.task)
-    folds = None
-    if fold_name is not None:
-        folds = read_folds(f"{sheet.name}, line", sheet.cells[fold_name][has_target])
-    named = (target_name, owner_name, fold_name)
+    has_target, targets, classes = _targets(sheet, target_name, options)
+    labelled = replace(sheet, cells=sheet.cells if has_target.all() else sheet.cells[has_target])
+    folds = read_folds(f"{sheet.name}, line", labelled.cells[fold_name]) if fold_name else None
+    reader, named = ColumnReader(sheet, options), (target_name, owner_name, fold_name)
     others = [name for name in sheet.cells.columns if name not in named]
     columns = tuple(reader.feature(name).rows(has_target) for name in others)
     if all(column.kind == "ignored" for column in columns):
@@ -53,6 +53,8 @@ def records_of_sheet(sheet: Sheet, options: Data, digest: str) -> Records:
         )
 
     warnings += [f"Column {shown(c.name)} is left out: {c.remark}." for c in columns if c.remark]
+    warnings += reader.warnings + _wild(labelled, columns, target_name, targets, classes)
+    warnings += giveaways(columns, targets, len(classes), "put it in data.ignore")
     owner_of, names, lost = None, [], []
     if owner_name is not None:
         everyone, all_names = _read_owners(sheet, owner_name, warnings)
@@ -81,16 +83,32 @@ def records_of_sheet(sheet: Sheet, options: Data, digest: str) -> Records:
 def records_like(model: Records, sheet: Sheet, options: Data, digest: str) -> Records:
     """Read a second table into the columns of the first, matching them by name."""
     assert options.target is not None
-    warnings: list[str] = []
+    target_name, warnings = sheet.column(options.target, "data.target"), list(sheet.warnings)
     sheet = _without_total(sheet, [sheet.cells.columns[0]], warnings)
+    has_target, targets, classes = _targets(sheet, target_name, options)
     reader = ColumnReader(sheet, options)
-    target = reader.read(sheet.column(options.target, "data.target"))
-    has_target = ~np.isnan(target.values)
-    targets, classes = read_targets(sheet.name, target.rows(has_target), options.task)
     columns = tuple(reader.like(column).rows(has_target) for column in model.columns)
+    labelled = replace(sheet, cells=sheet.cells[has_target])
+    warnings += reader.warnings + _wild(labelled, columns, target_name, targets, classes)
     if unlabelled := int((~has_target).sum()):
         warnings.append(f"Left out for having no target: {counted(unlabelled, 'row')}.")
     return Records(sheet.name, digest, columns, targets, classes, warnings=tuple(warnings))
+
+
+def _targets(
+    sheet: Sheet, name: str, options: Data
+) -> tuple[NDArray[np.bool_], Floats, tuple[str, ...]]:
+    """Which rows have a target; and, for those rows, what `read_targets` gives."""
+    column = ColumnReader(sheet, options).target(name)
+    has_target = ~np.isnan(column.values)
+    return has_target, *read_targets(sheet.name, column.rows(has_target), options.task)
+
+
+def _wild(
+    sheet: Sheet, columns: tuple[Column, ...], name: str, targets: Floats, classes: tuple[str, ...]
+) -> list[str]:
+    quantity = () if classes else (Column(name, "number", targets),)
+    return list(wild_cells(columns + quantity, sheet.place, "list it in data.missing"))
 
 
 def read_folds(place: str, cells: "pd.Series[Any]") -> Ints:
@@ -98,10 +116,10 @@ def read_folds(place: str, cells: "pd.Series[Any]") -> Ints:
     words = Words.of(cells)
     parts = np.array([_FOLDS.get(word, Part.UNUSED) for word in words.lower])[words.codes]
     if Part.UNUSED in parts:
-        row = int(np.argmax(parts == Part.UNUSED))
+        row, word = words.first(~words.among(_FOLDS))
         raise InputError(
             f"{place} {cells.index[row]}, column {shown(cells.name)}: "
-            f"{shown(words.spellings.iloc[words.codes[row]])} is not train, validation or test. "
+            f"{shown(word)} is not train, validation or test. "
             "Correct it, or name another column in data.fold."
         )
     return np.asarray(parts)
@@ -135,13 +153,20 @@ def read_targets(source: str, column: Column, task: str) -> tuple[Floats, tuple[
         is_few = len(distinct) == 2 or (is_whole and len(distinct) <= _WHOLE_NUMBER_CLASSES)
         if is_quantity or (task == "auto" and not is_few):
             return column.values, ()
-        classes = tuple(f"{number:g}" for number in distinct)
+        classes = _class_names(distinct)
     if len(classes) > MAX_CLASSES:
         raise InputError(
             f"{place} has {len(classes):,} classes, and the limit is {MAX_CLASSES}. "
             "Merge rare classes, or choose another target."
         )
     return positions.astype(np.float64), classes
+
+
+def _class_names(numbers: Floats) -> tuple[str, ...]:
+    """Whole numbers in full; others short, unless that would give two classes one name."""
+    exact = tuple(map(as_text, numbers.tolist()))
+    short = tuple(f"{n:g}" if n % 1 else own for n, own in zip(numbers, exact, strict=True))
+    return short if len(set(short)) == len(short) else exact
 
 
 def _read_owners(sheet: Sheet, column: str, warnings: list[str]) -> tuple[Ints, list[str]]:

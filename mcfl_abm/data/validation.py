@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from mcfl_abm.data.records import Records
-from mcfl_abm.data.table_files import folded
+from mcfl_abm.data.sheets import folded
 from mcfl_abm.errors import InputError, SettingError, shown
 from mcfl_abm.scenario.schema import Data
 

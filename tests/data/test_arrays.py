@@ -138,3 +138,15 @@ def test_the_digits_are_scikit_learns(monkeypatch, is_file_found):
     records, (pixels, labels) = read_source(Data()), load_digits(return_X_y=True)
     np.testing.assert_array_equal(np.column_stack([c.values for c in records.columns]), pixels)
     np.testing.assert_array_equal(records.targets, labels)
+
+
+def test_owners_dataframes_are_matched_by_column_name(clinics):
+    x, y = clinics[["age", "cost"]], clinics["ill"]
+    turned = x[60:].iloc[:, ::-1].rename(columns=str.upper)
+    records = read_object({"a": (x[:60], y[:60]), "b": (turned, y[60:])}, Data())
+    np.testing.assert_array_equal(records.array, x)
+    whole = read_object({"a": clinics[:60], "b": clinics[60:].iloc[:, ::-1]}, Data(target="ill"))
+    np.testing.assert_array_equal(whole.columns[1].values, clinics["age"])
+    assert whole.owner_names == ("a", "b")
+    with pytest.raises(mcfl.InputError, match="'a' and 'b' differ in the column 'age'"):
+        read_object({"a": (x, y), "b": (x.rename(columns={"age": "years"}), y)}, Data())

@@ -1,12 +1,16 @@
 import gzip
 import re
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 
-from mcfl_abm.data import table_files
+from mcfl_abm.data import files
 from mcfl_abm.data.dataset import build_dataset
 from mcfl_abm.data.describe import describe
 from mcfl_abm.data.sources import read_frame, read_source
@@ -46,6 +50,11 @@ def workbook(frame):
     return Path("t.xlsx").read_bytes()
 
 
+def statistics_file(write, frame, **how):
+    write(frame, "saved", **how)
+    return Path("saved").read_bytes()
+
+
 SAVED_AS = {
     "semicolons": lambda f: csv(f, sep=";", decimal=",").encode("cp1252"),
     "utf-16 tabs": lambda f: csv(f, sep="\t").encode("utf-16"),
@@ -58,6 +67,13 @@ SAVED_AS = {
     "thousands": lambda f: csv(f.assign(cost=f["cost"].map("${:,.2f}".format))),
     "row names": lambda f: f.to_csv(quoting=2),
     "header twice": lambda f: csv(f[:50]) + csv(f[50:]),
+    "notes below": lambda f: csv(f) + "\nSource: registers, 2024\nsee a, b, c, d, e\n(120 rows)\n",
+    "padded notes": lambda f: csv(f) + "Source:,registers,,,\nProvisional,,,,\n",
+    "console": lambda f: csv(f, sep="|").replace("\n", "\n-----+---+----\n", 1) + "(120 rows)\n",
+    "stata": lambda f: statistics_file(pyreadstat.write_dta, f),
+    "old stata": lambda f: statistics_file(lambda f, to: f.to_stata(to, write_index=False), f),
+    "spss": lambda f: statistics_file(pyreadstat.write_sav, f),
+    "sas transport": lambda f: statistics_file(pyreadstat.write_xport, f),
     "gzip": lambda f: gzip.compress(csv(f).encode()),
     "parquet": lambda f: f.to_parquet(),
     "xlsx": workbook,
@@ -99,8 +115,7 @@ def test_spellings_of_numbers_and_dates(cells, numbers):
         (["1.234", "987"], "decimal", ",", [1234, 987]),
         (["1,234", "987"], "decimal", ",", [1.234, 987]),
         (["01/02/1970", "02/02/1970"], "date_order", "day-first", [31, 32]),
-        (["<0.1", "0.5", "0.7"], "missing", ("<0.1",), [np.nan, 0.5, 0.7]),
-        (["3+", "1", "2"], "categories", ("x",), [2, 0, 1]),
+        (["0,1", "0.5", "0.7"], "missing", ("0,1",), [np.nan, 0.5, 0.7]),
     ],
 )
 def test_an_ambiguous_column_names_the_option_that_settles_it(cells, key, setting, values):
@@ -145,6 +160,10 @@ def test_every_decision_is_reported(clinics):
         (b"\x1f\x8b\x08broken", "cannot be read"),
         (b"PK\x03\x04broken", "workbook"),
         (b"PAR1broken", "damaged"),
+        (b"$FL2@(#) broken", "SPSS file"),
+        (b"<stata_dta>broken", "Stata file"),
+        (bytes(12) + b"\xc2\xea\x81\x60broken", "SAS file"),
+        ("clinic,ill,x\na,1,2\nSource: us\na,0,3\n", "line 3: the row has 1 cell"),
     ],
 )
 def test_a_broken_file_gets_a_message(content, message):
@@ -152,10 +171,18 @@ def test_a_broken_file_gets_a_message(content, message):
         read(content)
 
 
-def test_a_file_that_unpacks_beyond_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(table_files, "MAX_BYTES", 10_000)
-    with pytest.raises(InputError, match="limit"):
-        read(gzip.compress(b"clinic,ill,x\n" * 10_000))
+@pytest.mark.parametrize("members", [1, 40])
+def test_a_gzip_beyond_the_limit_is_refused_without_being_kept(monkeypatch, members):
+    """One member states its size. Of several, only the last does, so they must be counted."""
+    monkeypatch.setattr(files, "MAX_BYTES", 30 * 2**20)
+    packed = gzip.compress(bytes(40 * 2**20 // members), 1) * members
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="limit of 2 GiB"):
+            read(packed)
+        assert tracemalloc.get_traced_memory()[1] < 10 * 2**20
+    finally:
+        tracemalloc.stop()
 
 
 SAME_AS_CLEAN = """semicolons.csv utf16.txt bom-sep-line.csv carriage-returns.csv titles.csv
@@ -179,8 +206,8 @@ def test_the_other_messy_public_files(public_data):
     assert messy(public_data, "odd-owner-names.csv").owner_names == ("01", "1", "NA", "=SUM(A1)<b>")
     gaps = describe(messy(public_data, "missing-targets.csv"))
     assert (gaps["rows"], gaps["rows_without_target"], len(gaps["owners"])) == (58, 22, 3)
+    assert "'oldpeak', '<0.1' is below a limit" in messy(public_data, "censored.csv").warnings[0]
     for name, words in {
-        "censored.csv": "'oldpeak': '<0.1'",
         "ragged.csv": "line 13",
         "twin-headers.csv": "two columns named 'disease'",
     }.items():
@@ -195,3 +222,76 @@ def test_a_row_of_totals_is_left_out_and_a_stray_owner_is_named(clinics):
         "Line 122 is left out: it is a row of totals.",
         "Owners with a single row, perhaps misspelt: ['North.'].",
     )
+
+
+def test_notes_below_the_table_are_named(clinics):
+    assert read(csv(clinics) + "\nSource: registers\nProvisional\n").warnings == (
+        "Left out as notes below the table: 2 lines, from line 123 ('Source: registers').",
+    )
+
+
+@pytest.mark.parametrize("write", [pyreadstat.write_dta, pyreadstat.write_sav])
+def test_value_labels_take_the_place_of_codes(clinics, write):
+    coded = clinics.assign(clinic=clinics["clinic"].factorize()[0], ward=np.arange(120) % 3)
+    coded.loc[4, "age"] = 999
+    labels = {
+        "clinic": {0: "North", 1: "Süd"},
+        "ill": {0: "no", 1: "yes"},
+        "ward": {0: "a", 1: "b", 2: "c"},
+        "age": {999: "refused"},
+    }
+    records = read(statistics_file(write, coded, variable_value_labels=labels))
+    age, _, ward = records.columns
+    assert (records.owner_names, records.classes) == (("North", "Süd", "2"), ("no", "yes"))
+    assert ward.levels == ("a", "b", "c")
+    np.testing.assert_array_equal(age.values, coded["age"].replace(999, np.nan))
+    assert "line 5, column 'age', 'refused' is not a number" in records.warnings[0]
+
+
+def test_a_csv_file_may_start_like_parquet(clinics):
+    records = read(csv(clinics.rename(columns={"age": "PAR1"}).iloc[:, [1, 0, 2, 3, 4]]))
+    np.testing.assert_array_equal(records.columns[0].values, clinics["age"])
+
+
+def test_a_huge_cell_is_read_up_to_a_stated_limit(clinics, monkeypatch):
+    clinics.loc[3, "ward"] = "x" * 200_000
+    assert len(read(csv(clinics)).columns[2].levels) == 4
+    monkeypatch.setattr("mcfl_abm.data.table_files.MAX_CELL_LENGTH", 1000)
+    with pytest.raises(InputError, match="line 5: a cell has over 1,000 characters"):
+        read(csv(clinics))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pa.array([[1.0, k] for k in range(120)]),
+        pa.array([bytes([200, k]) for k in range(120)]),
+        pa.array([{"a": k % 2} for k in range(120)]),
+        pa.array(np.arange(120, dtype=np.int32) * 10**7, pa.date32()),
+    ],
+    ids=["list", "binary", "struct", "beyond the calendar"],
+)
+def test_a_parquet_column_that_is_no_value_is_left_out(clinics, cells):
+    pq.write_table(pa.table(clinics).append_column("odd", cells), "saved")
+    records = read(Path("saved").read_bytes())
+    assert records.warnings[0].startswith("Column 'odd' is left out: it holds lists, binary")
+    assert_same_data(records, read(csv(clinics)))
+    with pytest.raises(InputError, match=r"'odd' \(data.target\) cannot be used"):
+        read(Path("saved").read_bytes(), target="odd")
+
+
+def test_a_parquet_file_may_name_a_pandas_type_that_is_not_installed(clinics):
+    table = pa.table(clinics)
+    facts = table.schema.metadata[b"pandas"].replace(b'y_type": "float64', b'y_type": "dbdate')
+    pq.write_table(table.replace_schema_metadata({b"pandas": facts}), "saved")
+    assert_same_data(read(Path("saved").read_bytes()), read(csv(clinics)))
+
+
+def test_a_column_with_an_endless_duration_is_left_out(clinics):
+    with pd.ExcelWriter("t.xlsx") as book:
+        clinics.assign(stay=[0.5, 1e12] + [0.25] * 118).to_excel(book, index=False, startrow=1)
+        for (cell,) in book.sheets["Sheet1"]["F3:F122"]:
+            cell.number_format = "[h]:mm:ss"
+    records = read(Path("t.xlsx").read_bytes())
+    assert "'stay' is left out: line 4 holds a duration" in records.warnings[0]
+    assert_same_data(records, read(csv(clinics)))

@@ -23,7 +23,8 @@ def inspect(as_json: bool, **changes: Any) -> None:
 
     data = load_scenario({}, options.overrides_of(**changes)).data
     assert data is not None
-    found = describe(read_source(data))
+    records = read_source(data)
+    found = describe(records)
     for warning in found["warnings"]:
         display.warn(warning)
     if as_json:
@@ -36,6 +37,12 @@ def inspect(as_json: bool, **changes: Any) -> None:
         display.print_table(["Owner", "Rows"], ((k, f"{n:,}") for k, n in found["owners"].items()))
     else:
         display.say("No owner column: a run divides the rows as data.partition says.")
+    for sentence in records.repeats.sentences():
+        display.say(sentence)
+    if own := found["validation"]:
+        display.say(
+            f"The platform has {counted(own['rows'], 'row')} of its own in {own['source']}."
+        )
     display.say()
     if not found["columns"]:
         display.say(f"Each sample has the shape {tuple(found['sample_shape'])}.")
