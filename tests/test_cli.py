@@ -1,3 +1,4 @@
+import json
 import signal
 import subprocess
 import sys
@@ -5,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from mcfl_abm.analysis.findings import comparison, findings
+from mcfl_abm.analysis.findings import findings
+from mcfl_abm.analysis.tables import comparison
+from mcfl_abm.cli import main
+from mcfl_abm.cli.display import print_table
 
 
 def test_run_prints_the_comparison_and_what_splitting_gains(cli):
@@ -119,3 +123,44 @@ def test_ctrl_c_exits_with_130_and_leaves_nothing():
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
     assert (process.returncode, list(Path().iterdir())) == (130, [])
+
+
+NOISY_RULE = """
+import os
+
+print("loading")
+
+def rule(sizes, v):
+    print("paying")
+    os.write(1, b"as compiled code or a worker would")
+    return v[sizes.sum()] * sizes / sizes.sum()
+"""
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "run small --set platform.mechanisms=noisy.py:rule",
+        "advise small --set platform.mechanisms=noisy.py:rule",
+        "audit --trials 1 --mechanism noisy.py:rule",
+        "sweep sweep.toml --out out --jobs 1",
+        "sweep sweep.toml --dry-run",
+    ],
+)
+def test_what_a_plugin_prints_stays_out_of_the_json(arguments, capfd):
+    Path("noisy.py").write_text(NOISY_RULE)
+    Path("sweep.toml").write_text('scenario = "small"\nset.platform.mechanisms = "noisy.py:rule"')
+    with pytest.raises(SystemExit, match="0"):
+        main([*arguments.split(), "--json"])
+    out, err = capfd.readouterr()
+    assert json.loads(out)
+    assert "loading" in err
+
+
+def test_a_long_name_or_many_rules_push_no_figure_out_of_a_table(capsys):
+    figures = [f"{1000.5 + column}" for column in range(20)]
+    print_table(["Owner", *(f"rule-{k}" for k in range(20))], [["x" * 150, *figures]])
+    out = capsys.readouterr().out
+    assert [word for word in out.split() if word[0].isdigit()] == figures
+    assert max(map(len, out.splitlines())) <= 100
+    assert out.count("x") == 150 * out.count("Owner")

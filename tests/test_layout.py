@@ -1,7 +1,7 @@
 import ast
 
 LAYERS = [
-    {"errors", "text", "process", "progress", "types"},
+    {"errors", "text", "process", "rounding", "wide_tables", "progress", "types"},
     {"value", "fairness", "plugins"},
     {"mechanisms"},
     {"game"},

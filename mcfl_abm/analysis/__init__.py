@@ -1,7 +1,6 @@
 """Statistics, plots and reports. They read a run's or a sweep's tables, never a live model."""
 
 from mcfl_abm.analysis.export import to_csv
-from mcfl_abm.analysis.html_report import report
 from mcfl_abm.analysis.plots import (
     plot_efficiency,
     plot_fairness,
@@ -12,6 +11,7 @@ from mcfl_abm.analysis.plots import (
     plot_training,
     plot_trajectories,
 )
+from mcfl_abm.analysis.reports import report
 from mcfl_abm.analysis.statistics import (
     compare,
     crossover,

@@ -5,28 +5,89 @@ from typing import Any
 
 import pandas as pd
 
-from mcfl_abm.analysis.formatting import figure
-from mcfl_abm.analysis.statistics import splitting_gain
+from mcfl_abm.analysis.formatting import figure, listed, named, percent
+from mcfl_abm.analysis.premises import NO_SPLITTING, may_split
+from mcfl_abm.analysis.statistics import CROSSING_RULES, splitting_gain
+from mcfl_abm.analysis.tables import by_arm
 from mcfl_abm.errors import counted
 from mcfl_abm.store.results import Results
 
 
 def sentences(results: Results) -> list[tuple[str, str]]:
+    """Topics with their advice, the recommended rule first."""
     advice = results.manifest["advice"]
-    found = [(row["mechanism"], _fee(row, advice["caps"])) for row in advice["fees"]]
-    return [*found, ("Crossover", _crossover(advice["crossover"])), *_members(advice["members"])]
+    if not may_split(results):
+        text = f"{NO_SPLITTING} To learn which rule resists it, raise owners.max_identities."
+        return [("Which rule", text), *_members(advice["members"])]
+    found = [("Which rule", _recommendation(results))]
+    found += [(row["mechanism"], _fee(row, advice["caps"])) for row in advice["fees"]]
+    if set(CROSSING_RULES) <= advice["least_fee"].keys():
+        found.append(("Crossover", _crossover(advice["crossover"])))
+    return found + _members(advice["members"])
 
 
 def tables(results: Results) -> list[tuple[str, pd.DataFrame]]:
-    def wide(long: pd.DataFrame, row: str, arm: str, value: str) -> pd.DataFrame:
-        table = long.pivot(index=row, columns=arm, values=value)
-        return table.loc[long[row].unique(), long[arm].unique()].reset_index()
-
-    caps = pd.DataFrame(results.manifest["advice"]["caps"])
+    if not may_split(results):
+        return []
+    gains, caps = splitting_gain(results), pd.DataFrame(results.manifest["advice"]["caps"])
+    caps["net_welfare"] = caps["net_welfare"].astype(float)
     return [
-        ("Gain from splitting alone", wide(splitting_gain(results), "owner", "arm", "gain_alone")),
-        ("Net welfare by identity cap", wide(caps, "cap", "mechanism", "net_welfare")),
+        ("Gain from splitting alone", by_arm(gains, ["owner"], "gain_alone")),
+        ("Net welfare by identity cap", by_arm(caps, ["cap"], "net_welfare", "mechanism")),
     ]
+
+
+def recommended(results: Results) -> str | None:
+    """The rule to take, if splitting was allowed and some rule with its least fee stops it."""
+    best = _best_rules(results) if may_split(results) else []
+    return str(best[0]["mechanism"]) if best else None
+
+
+def _best_rules(results: Results) -> list[dict[str, Any]]:
+    """The rules with the highest net welfare once their fee has stopped splitting.
+
+    Those that need no fee come first, and then those whose payouts are nearest the whole value.
+    """
+    start = results.rounds.query("round == 0").groupby("mechanism")[["paid", "value"]].first()
+    paid_share = start["paid"] / start["value"].where(start["value"] > 0)
+    safe = [
+        row | {"paid_share": paid_share[row["mechanism"]]}
+        for row in results.manifest["advice"]["fees"]
+        if row["status"] == "equilibrium"
+        and not row["splitters_just_above"]
+        and row["net_welfare_with_fee"] is not None
+    ]
+    top = max((row["net_welfare_with_fee"] for row in safe), default=0)
+    best = [row for row in safe if row["net_welfare_with_fee"] >= top - 1e-9 * abs(top)]
+    return sorted(
+        best, key=lambda row: (row["least_fee"] > 0, round(abs(row["paid_share"] - 1), 6))
+    )
+
+
+def _recommendation(results: Results) -> str:
+    if not (ranked := _best_rules(results)):
+        return "None can be recommended: no rule came to rest with no splitting and a net welfare."
+    best, *level = ranked
+    fee = f"a fee above {figure(best['least_fee'])} per identity" if best["least_fee"] else "no fee"
+    text = (
+        f"Take {best['mechanism']}, with {fee}. Nobody then splits, and net welfare is "
+        f"{figure(best['net_welfare_with_fee'])}"
+    )
+    is_alone = len(results.manifest["advice"]["fees"]) == 1
+    text += ". No other rule was tried." if is_alone else ", the highest of the rules tried."
+    if abs(best["paid_share"] - 1) > 1e-6:
+        text += f" It pays honest owners {percent(best['paid_share'])} of the value."
+    if level:
+        text += f" As high: {listed(map(_with_drawback, level))}."
+    return f"{text} This weighs splitting and withholding, not copied or made-up rows."
+
+
+def _with_drawback(row: Mapping[str, Any]) -> str:
+    if row["least_fee"]:
+        return f"{row['mechanism']} (but needs a fee)"
+    if abs(row["paid_share"] - 1) > 1e-6:
+        return f"{row['mechanism']} (but pays out {percent(row['paid_share'])} of the value)"
+    return str(row["mechanism"])
 
 
 def _spread(row: Mapping[str, Any]) -> str:
@@ -38,7 +99,7 @@ def _spread(row: Mapping[str, Any]) -> str:
 def _fee(row: Mapping[str, Any], caps: list[Mapping[str, Any]]) -> str:
     if row["least_fee"] == 0:
         return "Nobody splits, so no fee or cap is needed."
-    out = ", ".join(row["driven_out"]) or "nobody"
+    out = listed(map(named, row["driven_out"])) or "nobody"
     text = (
         f"A fee above {figure(row['least_fee'])} per identity stops splitting{_spread(row)}. "
         f"Played 1% above that, {row['splitters_just_above']} owners split; 1% below, "
@@ -67,10 +128,10 @@ def _members(row: Mapping[str, Any] | None) -> list[tuple[str, str]]:
     if row is None:
         return []
     names = list(row["samples"])
-    listed = ", ".join(names[:12]) + ", ..." * (len(names) > 12) or "nobody"
+    who = listed(map(named, names)) or "nobody"
     text = (
         f"Net welfare is highest{'' if row['is_exact'] else ', of the sets tried,'} with "
-        f"{counted(len(names), 'member')}{_spread(row)}: {listed}. It is then "
+        f"{counted(len(names), 'member')}{_spread(row)}: {who}. It is then "
         f"{figure(row['net_welfare'])}; played with only them, under marginal shares, "
         f"{figure(row['played_net_welfare'])}."
     )

@@ -1,4 +1,4 @@
-"""A run's comparison table and its findings in plain words, for the terminal and the report."""
+"""What happened in each arm, in plain words, for the terminal and the report."""
 
 import math
 from typing import Any
@@ -8,102 +8,38 @@ import pandas as pd
 from mcfl_abm.analysis.formatting import (
     SCORE_LABELS,
     figure,
+    listed,
+    named,
     percent,
     score_name,
     show_score,
-    words,
 )
-from mcfl_abm.analysis.statistics import compare, final_owners
+from mcfl_abm.analysis.premises import NO_SPLITTING, may_split, runs_without_splitting
+from mcfl_abm.analysis.readable import first_name, readable, rule_changes
+from mcfl_abm.analysis.statistics import compare, final_owners, splitting_gain
 from mcfl_abm.errors import counted
 from mcfl_abm.store.results import Results
 
-_SHARING_MEASURES = (
-    "net_welfare",
-    "optimal_welfare",
-    "free_riders",
-    "reciprocity",
-    "data_gain",
-    "accuracy_gain",
-)
-
-
-def comparison(results: Results) -> pd.DataFrame:
-    """The summary as text, with one row per figure and one column per arm."""
-    summary = results.summary.set_index("arm")
-    held = final_owners(results).groupby("arm")["size"].sum()
-    honest = summary["honest_n_sync"].iloc[0]
-    lines = {
-        "Play ended in": summary["status"],
-        "Identities": summary["identities"].map(figure),
-        "Data given": (summary["samples"] / held).map(percent),
-        "Value": summary["value"].map(figure),
-        "Value paid out": summary["paid_share"].map(percent),
-        "Synchronisations": summary["n_sync"].map(figure),
-    }
-    if score := score_name(summary):
-        label = SCORE_LABELS[score]
-        label = label[0].upper() + label[1:]
-        lines[label] = summary[f"test_{score}"].map(lambda s: show_score(score, s))
-    if score and (summary["n_sync"] != honest).any():
-        lines[f"{label} at {figure(honest)} sync{'s' * bool(honest != 1)}"] = summary[
-            f"test_{score}_at_honest_syncs"
-        ].map(lambda s: show_score(score, s))
-    lines["System efficiency"] = summary["system_efficiency"].map(figure)
-    lines["Social welfare"] = summary["social_welfare"].map(figure)
-    if not summary["net_welfare"].equals(summary["social_welfare"]):
-        lines["Net welfare"] = summary["net_welfare"].map(figure)
-    if summary["aggregation"].notna().any():
-        for column in ("worst_loss", "loss_ratio", "core_certificate", "blocking_owners"):
-            lines[words(column)] = summary[column].map(figure)
-    if results.is_sharing:
-        del lines["Value paid out"], lines["System efficiency"], lines["Social welfare"]
-        lines["Payments add up to"] = summary["paid"].map(figure)
-        for column in _SHARING_MEASURES:
-            lines[words(column)] = summary[column].map(figure)
-    if summary["equilibria"].notna().any():
-        for column in ("equilibria", "cycles", "price_of_anarchy", "price_of_stability"):
-            lines[words(column)] = summary[column].map(figure)
-    return pd.DataFrame(lines).reindex(summary.index).T
-
-
-def headline(results: Results) -> str:
-    """Which arms do best by net welfare, and which make owners split."""
-    summary = results.summary
-    welfare = summary.groupby("arm", sort=False)["net_welfare"].mean().dropna()
-    if welfare.empty:
-        return "There is no finished result to compare."
-    worst = summary.groupby("arm", sort=False)["worst_loss"].mean().dropna()
-    if len(worst) > 1 and summary["mechanism"].nunique() == 1:
-        return (
-            f"The worst-off owner's loss is lowest under {worst.idxmin()} ({figure(worst.min())}) "
-            f"and highest under {worst.idxmax()} ({figure(worst.max())})."
-        )
-    best = list(welfare.index[welfare >= welfare.max() - 1e-9 * abs(welfare.max())])
-    average = "mean " * results.is_sweep
-    if len(best) < len(welfare):
-        verdict = (
-            f"The highest {average}net welfare is {figure(welfare.max())}, under {_listed(best)}; "
-            f"the lowest is {figure(welfare.min())}."
-        )
-    else:
-        verdict = f"The {average}net welfare is {figure(welfare.max())} under {_listed(best)}."
-    splitting = final_owners(results).query("identities > 1")["arm"].unique()
-    if len(splitting) == 0:
-        return f"No owner splits. {verdict}"
-    return f"Owners {'can ' * results.is_sweep}split under {_listed(list(splitting))}. {verdict}"
+_MOST_CHANGES = 4  # A platform that learns may change its rules in every round.
 
 
 def sweep_findings(results: Results) -> list[tuple[str, str]]:
+    """Each arm with how often owners split, and its mean net welfare against the first arm's."""
+    results = readable(results)
     most = final_owners(results).groupby(["arm", "run_id"])["identities"].max()
-    compared = compare(results).to_dict("records")
+    compared, barred = compare(results).to_dict("records"), runs_without_splitting(results)
     found = []
     for row in compared:
         arm = row["arm"]
-        text = f"Somebody splits in {(most[arm] > 1).sum():,} of {counted(len(most[arm]), 'run')}."
+        text = f"Somebody ends up split in {(most[arm] > 1).sum():,} of "
+        text += counted(len(most[arm]), "run")
+        text += f"; splitting was not allowed in {counted(barred, 'run')}." if barred else "."
+        text = text if may_split(results) else NO_SPLITTING
         text += f" Mean net welfare is {figure(row['mean'])}"
         if row is not compared[0] and row["seeds"]:
-            side = "above" if row["difference"] >= 0 else "below"
-            text += f", {figure(abs(row['difference']))} {side} {compared[0]['arm']}"
+            side = "above" if row["difference"] > 0 else "below"
+            gap = f"{figure(abs(row['difference']))} {side}" if row["difference"] else "level with"
+            text += f", {gap} {compared[0]['arm']}"
             if row["seeds"] > 1:
                 text += (
                     f" (95% interval of the difference {figure(row['low'])} to "
@@ -113,37 +49,29 @@ def sweep_findings(results: Results) -> list[tuple[str, str]]:
     return found
 
 
-def _named(owner: str) -> str:
-    """A store's number would read as one more figure."""
-    return f"owner {owner}" if owner.isdecimal() else owner
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
 def findings(results: Results) -> list[tuple[str, str]]:
     """Each arm with a few sentences on what its owners did, and what that cost."""
+    results = readable(results)
     score = score_name(results.summary)
-    last_round, first = final_owners(results), results.rounds.groupby("arm")["mechanism"].first()
+    tables = (results.rounds, results.owners, splitting_gain(results), results.fairness)
     found = []
     for arm in results.summary.to_dict("records"):
-        gains = results.gains[results.gains["arm"] == arm["arm"]]
-        final = last_round[last_round["arm"] == arm["arm"]]
-        sentences = [
-            *(
-                [f"The rule changed to {arm['mechanism']}."]
-                * (arm["mechanism"] != first[arm["arm"]])
-            ),
-            *_temptation(gains, final),
-            *_withholding(final),
-            *_bill(arm, score),
-            *_left_unpaid(arm),
-        ]
-        sentences = _sharing(arm, final) if results.is_sharing else sentences
-        fairness = _core(arm, results.fairness[results.fairness["arm"] == arm["arm"]])
+        rounds, owners, gains, members = (table[table["arm"] == arm["arm"]] for table in tables)
+        final, changes = owners[owners["round"] == owners["round"].max()], rule_changes(rounds)
+        if results.is_sharing:
+            sentences = [*_changes(changes), *_sharing(arm, final)]
+        else:
+            sentences = [
+                *(_splitting(gains, owners, changes) if may_split(results) else [NO_SPLITTING]),
+                *_changes(changes),
+                *_splitting_at_the_end(gains, final, bool(changes)),
+                *_withholding(final),
+                *_bill(arm, score),
+                *_left_unpaid(arm),
+            ]
+        fairness = _core(arm, members)
         is_only_difference = (
-            arm["arm"] == arm["aggregation"] and not (final["identities"] > 1).any()
+            first_name(arm["arm"]) == arm["aggregation"] and not _splitters(final) and not changes
         )
         sentences = fairness if fairness and is_only_difference else sentences + fairness
         found.append((str(arm["arm"]), " ".join(sentences)))
@@ -154,36 +82,72 @@ def standalone_remark(results: Results) -> str | None:
     """Under a concave value an owner's data is worth more alone than any share of the whole."""
     if results.is_sharing or results.summary["aggregation"].nunique() > 1:
         return None
-    start = results.owners[results.owners["round"] == 0]
+    owners = readable(results).owners
+    start = owners[owners["round"] == 0]
     largest = start[start["owner"] == start["owner"].iloc[int(start["size"].argmax())]]
     alone, most = largest["standalone_value"].iloc[0], largest["payout"].max()
     if alone <= most * (1 + 1e-9):
         return None
     return (
-        f"On its own, the data of {_named(largest['owner'].iloc[0])} is worth {figure(alone)}, "
+        f"On its own, the data of {named(largest['owner'].iloc[0])} is worth {figure(alone)}, "
         f"more than any of these rules pays it when all are honest (at most {figure(most)}). "
         "In this game an owner that stays out earns nothing."
     )
 
 
-def _temptation(gains: pd.DataFrame, final: pd.DataFrame) -> list[str]:
-    splitters = int((final["identities"] > 1).sum())
-    gain = gains["alone_utility"] - gains["unsplit_utility"]
-    if not (gain > 0).any():
-        later = f" As play goes on, {splitters} of them split." if splitters else ""
-        return [f"No owner gains by splitting alone.{later}"]
-    top = gains.iloc[int(gain.argmax())]
-    unsplit, kept = top["unsplit_utility"], top["final_utility"] - top["unsplit_utility"]
-    is_changed = abs(kept) > 1e-9 * abs(unsplit)
-    when = "Once all have split"
-    if splitters < len(final):
-        when = f"When play ends, with {splitters} of {len(final)} split"
-    return [
-        f"By splitting alone into {top['alone_identities']:,} identities, {_named(top['owner'])} "
-        f"goes from {figure(unsplit)} to {figure(top['alone_utility'])} (+{figure(gain.max())}).",
-        f"{when}, it has {figure(top['final_utility'])} "
-        + (f"({'+' * bool(kept > 0)}{figure(kept)})." if is_changed else "(no gain)."),
+def _splitters(one_round: pd.DataFrame) -> int:
+    return int((one_round["identities"] > 1).sum())
+
+
+def _most_tempted(gains: pd.DataFrame) -> "pd.Series[Any] | None":
+    is_tempted = (gains["gain_alone"] > 0).any()
+    return gains.iloc[int(gains["gain_alone"].argmax())] if is_tempted else None
+
+
+def _splitting(
+    gains: pd.DataFrame, owners: pd.DataFrame, changes: dict[int, dict[str, str]]
+) -> list[str]:
+    """What splitting offered under the first rules, and who had taken it when they changed."""
+    if (top := _most_tempted(gains)) is None:
+        offer = "no owner gains by splitting alone."
+    else:
+        offer = (
+            f"by splitting alone into {top['alone_identities']:,} identities, "
+            f"{named(top['owner'])} goes from {figure(top['unsplit_utility'])} to "
+            f"{figure(top['alone_utility'])} (+{figure(top['gain_alone'])})."
+        )
+    if not changes:
+        return [offer[0].upper() + offer[1:]]
+    before = owners[owners["round"] == min(changes) - 1]
+    sentences = [f"At first, under {owners['mechanism'].iloc[0]}, {offer}"]
+    if splitters := _splitters(before):
+        sentences.append(f"In round {min(changes) - 1}, {splitters} of {len(before)} are split.")
+    return sentences
+
+
+def _changes(changes: dict[int, dict[str, str]]) -> list[str]:
+    sentences = [
+        f"From round {at:,} {listed(f'the {what} is {new}' for what, new in change.items())}."
+        for at, change in changes.items()
     ]
+    if len(sentences) > _MOST_CHANGES:
+        sentences[1:-1] = [f"The rules change {len(sentences) - 2:,} times before the last change."]
+    return sentences
+
+
+def _splitting_at_the_end(gains: pd.DataFrame, final: pd.DataFrame, has_changed: bool) -> list[str]:
+    splitters, top = _splitters(final), _most_tempted(gains)
+    if top is None:
+        return [f"When play ends, {splitters} of {len(final)} are split."] if splitters else []
+    when = f"When play ends, with {splitters or 'none'} of {len(final)} split"
+    if splitters == len(final) and not has_changed:
+        when = "Once all have split"
+    kept = top["gain_at_rest"]
+    is_level = abs(kept) <= 1e-9 * abs(top["unsplit_utility"])
+    remark = " (no gain)" if is_level else f" ({'+' if kept > 0 else ''}{figure(kept)})"
+    if has_changed:  # The difference would then be the new rule's doing, and no gain of splitting.
+        return [f"{when}, {named(top['owner'])} has {figure(top['final_utility'])}."]
+    return [f"{when}, it has {figure(top['final_utility'])}{remark}."]
 
 
 def _sharing(arm: dict[Any, Any], final: pd.DataFrame) -> list[str]:
@@ -195,7 +159,7 @@ def _sharing(arm: dict[Any, Any], final: pd.DataFrame) -> list[str]:
         f"of {len(final)} ride free. Net welfare is {figure(arm['net_welfare'])} against an "
         f"optimum of {figure(arm['optimal_welfare'])}."
     ]
-    if splitters := int((final["identities"] > 1).sum()):
+    if splitters := _splitters(final):
         sentences.append(f"{splitters} of them split.")
     if arm["unmet_thresholds"] > 0:
         sentences.append(f"The threshold is missed by {figure(arm['unmet_thresholds'])}.")
@@ -206,13 +170,13 @@ def _core(arm: dict[Any, Any], owners: pd.DataFrame) -> list[str]:
     if math.isnan(arm["core_certificate"]):
         return []
     worst = owners.iloc[int(owners["train_loss"].argmax())]
-    blockers = [_named(name) for name in owners["owner"][owners["blocks"].astype(bool)]]
+    blockers = [named(name) for name in owners["owner"][owners["blocks"].astype(bool)]]
     if len(blockers) == len(owners):
         verdict = (
             f"Another model is better for all, by a factor of {figure(arm['blocking_margin'])}"
         )
     elif blockers:
-        verdict = f"It is blocked by {_listed(blockers)}, by {figure(arm['blocking_margin'])} times"
+        verdict = f"It is blocked by {listed(blockers)}, by {figure(arm['blocking_margin'])} times"
     else:
         verdict = (
             "No coalition blocks it"
@@ -220,7 +184,7 @@ def _core(arm: dict[Any, Any], owners: pd.DataFrame) -> list[str]:
             else "No blocking coalition was found, which proves nothing"
         )
     return [
-        f"The worst loss is {figure(worst['train_loss'])}, for {_named(worst['owner'])}.",
+        f"The worst loss is {figure(worst['train_loss'])}, for {named(worst['owner'])}.",
         f"The core certificate is {figure(arm['core_certificate'])} against n = {len(owners)}.",
         f"{verdict} ({arm['core_search']}).",
     ]
@@ -260,7 +224,7 @@ def _bill(arm: dict[Any, Any], score: str | None) -> list[str]:
 def _left_unpaid(arm: dict[Any, Any]) -> list[str]:
     if not abs(arm["paid_share"] - 1) > 1e-6:
         return []
-    sentence = f"It pays out {percent(arm['paid_share'])} of the value"
+    sentence = f"The platform pays out {percent(arm['paid_share'])} of the value"
     if math.isnan(arm["paid_low"]):
         return [f"{sentence}."]
     low, high = (percent(arm[end] / arm["value"]) for end in ("paid_low", "paid_high"))

@@ -1,12 +1,27 @@
-"""Numbers and column names as people read them."""
+"""Numbers, names and column names as people read them."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
+from mcfl_abm.rounding import without_noise
+
 MISSING = "-"
 SCORE_LABELS = {"accuracy": "accuracy", "decision_score": "decision score", "r2": "R²"}
+_WORDS = {
+    "arm": "Rule",
+    "gain_alone": "Gain from splitting alone",
+    "gain_at_rest": "Gain left at the end",
+    "gini": "Gini coefficient",
+    "n_sync": "Synchronisations",
+    "provided": "Samples given",
+    "size": "Samples held",
+    "sync_cost": "Training bill",
+    "test_r2": "Test R²",
+    "train_loss": "Training loss",
+}
 
 
 def figure(number: float | None) -> str:
@@ -22,15 +37,42 @@ def cell(value: Any) -> str:
     return figure(value) if isinstance(value, int | float | None) else str(value)
 
 
+def cells(table: pd.DataFrame) -> list[list[str]]:
+    """A table's rows as text."""
+    reals = table.select_dtypes("float")
+    clean = table.copy()
+    clean[reals.columns] = reals.apply(lambda column: without_noise(column, column.abs().max()))
+    return [[*map(cell, row)] for row in clean.astype(object).to_numpy().tolist()]
+
+
+def level(value: Any) -> str:
+    """A value of a swept key, in full: rounding could make two of them look alike."""
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
 def words(column: str) -> str:
-    """A column's name as an axis label."""
-    special = {"n_sync": "Synchronisations", "provided": "Samples given", "test_r2": "Test R²"}
-    return special.get(column, column.replace("_", " ").capitalize())
+    """A column's name as a heading or an axis label. A scenario key stays as it is typed."""
+    return column if "." in column else _WORDS.get(column, column.replace("_", " ").capitalize())
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    """'a, b and c', or beyond `most` names 'a, b and 7 more'."""
+    parts = list(names)
+    if len(parts) > most:
+        parts[most - 1 :] = [f"{len(parts) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def named(owner: str) -> str:
+    """An owner in a sentence, where a store's number would read as one more figure."""
+    return f"owner {owner}" if owner.isdecimal() else owner
 
 
 def percent(share: float) -> str:
     if math.isnan(share):
         return MISSING
+    if not without_noise(share, 1.0):
+        return "0%"
     return f"{100 * share:.2g}%" if abs(share) < 0.01 else f"{share:.1%}".replace("100.0%", "100%")
 
 

@@ -1,4 +1,7 @@
-"""Questions asked of a run or a sweep, each answered as a DataFrame."""
+"""Questions asked of a run or a sweep, each answered as a DataFrame.
+
+A table that averages over swept keys says so in its corner, which is `table.columns.name`.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -6,11 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mcfl_abm.analysis.formatting import listed
+from mcfl_abm.analysis.grid import varied
 from mcfl_abm.errors import InputError, shown, suggestion
+from mcfl_abm.rounding import difference, without_noise
 from mcfl_abm.store.results import Results
 from mcfl_abm.types import Floats
 
 _RESAMPLES = 2000
+CROSSING_RULES = ("shapley", "marginal")  # Those of Qi and Zhu's Corollary 5.4.1.
 
 
 def run_keys(results: Results) -> list[str]:
@@ -66,55 +73,97 @@ def compare(
     baseline: str | None = None,
     by: Sequence[str] = (),
     confidence: float = 0.95,
+    owner: str | None = None,
 ) -> pd.DataFrame:
     """Each arm's mean, and its difference from the baseline arm with a paired bootstrap interval.
 
     Arms are paired on seed and grid point. Seeds are what is resampled, as one seed's grid points
     share their data. `by` names swept keys to keep apart; the others are averaged over.
+
+    `metric` is a column of `summary`, or an owner's figure when play has ended, such as `utility`.
+    That gives rows for every owner, or for `owner` alone. `by=["owner"]` asks for the owners'
+    figure where `summary` has one of the same name.
     """
-    summary = results.summary if results.is_sweep else results.summary.assign(seed=0)
     by = [by] if isinstance(by, str) else list(by)
+    table = _figures(results, metric, of_owners=owner is not None or "owner" in by)
     pairing = [key for key in results.swept if key != "platform.mechanisms"]
-    require_metric(summary, metric)
+    if "owner" in table:
+        pairing.append("owner")
+        by = by if "owner" in by else [*by, "owner"]
+    if owner is not None:
+        require("owner", str(owner), table["owner"].unique())
+        table = table[table["owner"] == str(owner)]
     for key in by:
         require("swept key", key, pairing)
-    arms = list(summary["arm"].unique())
+    arms = list(table["arm"].unique())
     baseline = baseline or next(iter(arms), None)
     require("arm", baseline, arms)
 
-    wide = summary.groupby(["seed", *pairing, "arm"], sort=False)[metric].mean().unstack("arm")
+    table = table if results.is_sweep else table.assign(seed=0)
+    wide = table.groupby(["seed", *pairing, "arm"], sort=False)[metric].mean().unstack("arm")
     rows = []
     for point, block in wide.groupby(by, sort=False) if by else [((), wide)]:
         for arm in arms:
-            per_seed = (block[arm] - block[baseline]).groupby("seed").mean().dropna()
+            per_seed = difference(block[arm], block[baseline]).groupby("seed").mean().dropna()
             ends = interval(per_seed.to_numpy(float), confidence)
             rows.append((*point, arm, block[arm].mean(), per_seed.mean(), *ends, len(per_seed)))
-    return pd.DataFrame(rows, columns=[*by, "arm", "mean", "difference", "low", "high", "seeds"])
+    columns = [*by, "arm", "mean", "difference", "low", "high", "seeds"]
+    return _saying_what_is_pooled(pd.DataFrame(rows, columns=columns), results, by)
 
 
-def rounds_to_rest(results: Results) -> pd.DataFrame:
-    """For each arm: the share of runs that came to rest, and the rounds those took."""
-    summary = results.summary
+def _figures(results: Results, metric: str, of_owners: bool) -> pd.DataFrame:
+    """The first table that holds the metric: the summary, or one with a row for each owner."""
+    makers: list[Callable[[], pd.DataFrame]] = [
+        lambda: final_owners(results),
+        lambda: results.fairness,
+    ]
+    if not of_owners:
+        makers.insert(0, lambda: results.summary)
+    known: dict[str, None] = {}
+    for make in makers:
+        table = make()
+        known |= dict.fromkeys(table.select_dtypes("number").columns)
+        if metric in known:
+            break
+    require("numeric column", metric, known)
+    return table
+
+
+def _saying_what_is_pooled(
+    table: pd.DataFrame, results: Results, by: Sequence[str]
+) -> pd.DataFrame:
+    keys = [key for key in varied(results) if key not in by]
+    return table.rename_axis(columns=f"mean over {listed(keys)}" if keys else None)
+
+
+def rounds_to_rest(results: Results, by: Sequence[str] = ()) -> pd.DataFrame:
+    """For each arm: the share of runs that came to rest, and the rounds those took.
+
+    `by` names swept keys to keep apart.
+    """
+    summary, by = results.summary, [by] if isinstance(by, str) else list(by)
+    for key in by:
+        require("swept key", key, results.swept)
     rested = summary["status"].isin(["equilibrium", "stalled"])
-    table = summary.assign(rested=rested, rounds=summary["rounds"].where(rested))
-    return (
-        table.groupby("arm", sort=False)
+    table = (
+        summary.assign(rested=rested, rounds=summary["rounds"].where(rested))
+        .groupby([*by, "arm"], sort=False)
         .agg(
             runs=("rested", "size"),
             share_at_rest=("rested", "mean"),
             mean_rounds=("rounds", "mean"),
             most_rounds=("rounds", "max"),
         )
-        .reset_index()
     )
+    return _saying_what_is_pooled(table.reset_index(), results, by)
 
 
 def splitting_gain(results: Results) -> pd.DataFrame:
     """For each owner: its gain from splitting alone, and what is left of it when play has ended."""
     gains = results.gains
     return gains.assign(
-        gain_alone=gains["alone_utility"] - gains["unsplit_utility"],
-        gain_at_rest=gains["final_utility"] - gains["unsplit_utility"],
+        gain_alone=difference(gains["alone_utility"], gains["unsplit_utility"]),
+        gain_at_rest=difference(gains["final_utility"], gains["unsplit_utility"]),
     )
 
 
@@ -138,14 +187,15 @@ def inequality(results: Results) -> pd.DataFrame:
         )
     )
     total = sums["total"].where((sums["total"] > 0) & (sums["least"] >= 0))
-    gini = (2 * sums["ranked"] / total - sums["n"] - 1) / sums["n"]
+    gini = without_noise((2 * sums["ranked"] / total - sums["n"] - 1) / sums["n"], 1.0)
     return pd.DataFrame({"gini": gini, "largest_share": sums["most"] / total}).reset_index()
 
 
 def welfare_loss(results: Results) -> pd.DataFrame:
     """For each arm of each run: net welfare lost against a planner's choice."""
     table = results.summary[[*run_keys(results), "arm", "net_welfare", "optimal_welfare"]]
-    loss, best = table["optimal_welfare"] - table["net_welfare"], table["optimal_welfare"]
+    best = table["optimal_welfare"]
+    loss = difference(best, table["net_welfare"])
     return table.assign(loss=loss, share_lost=loss / best.where(best > 0))
 
 
@@ -155,13 +205,27 @@ def crossover(results: Results, first: str = "shapley", second: str = "marginal"
     It is NaN where one arm is ahead at every positive cost.
     """
     summary, keys = results.summary, run_keys(results)
-    summary = summary.assign(paid=summary["paid"] - summary["traffic_cost"])
     for arm in (first, second):
         require("arm", arm, summary["arm"].unique())
-    a, b = (summary[summary["arm"] == arm][[*keys, "paid", "n_sync"]] for arm in (first, second))
-    both = a.merge(b, on=keys) if keys else a.merge(b, how="cross")
-    cost = (both["paid_x"] - both["paid_y"]) / (both["n_sync_x"] - both["n_sync_y"])
-    return both[keys].assign(sync_cost=cost.where((cost > 0) & np.isfinite(cost)))
+    a, b = (summary[summary["arm"] == arm] for arm in (first, second))
+    if keys:
+        a, b = a.set_index("run_id", drop=False).align(b.set_index("run_id"), "inner", axis=0)
+    cost = crossover_cost(a, b)
+    return a[keys].assign(sync_cost=np.where(cost > 0, cost, np.nan)).reset_index(drop=True)
+
+
+def crossover_cost(first: Any, second: Any) -> Floats:
+    """The cost of a synchronisation at which two arms are level, or NaN if there is none.
+
+    Each arm gives its `paid`, `traffic_cost` and `n_sync`, as numbers or as columns. The answer
+    is negative where one arm both pays more and synchronises less.
+    """
+
+    def lead(column: str) -> Floats:
+        return difference(np.asarray(first[column], float), np.asarray(second[column], float))
+
+    extra = lead("n_sync")
+    return (lead("paid") - lead("traffic_cost")) / np.where(extra == 0, np.nan, extra)
 
 
 def sensitivity(results: Results, metric: str = "net_welfare") -> pd.DataFrame:
@@ -177,10 +241,12 @@ def sensitivity(results: Results, metric: str = "net_welfare") -> pd.DataFrame:
         for key in results.swept:
             means = table.groupby(key, sort=False)[metric].mean()
             explained = float(table[key].map(means).to_numpy(float).var())
-            effect, share = means.max() - means.min(), explained / variance if varies else np.nan
+            effect = without_noise(means.max() - means.min(), table[metric].abs().max())
+            share = explained / variance * bool(effect) if varies else np.nan
             rows.append((arm, key, means.idxmin(), means.idxmax(), effect * varies, share))
     columns = ["arm", "parameter", "lowest_at", "highest_at", "effect", "variance_share"]
-    return pd.DataFrame(rows, columns=columns)
+    table = pd.DataFrame(rows, columns=columns)
+    return table.rename_axis(columns="mean over the other keys" if varied(results)[1:] else None)
 
 
 def rival_certificates(results: Results) -> pd.DataFrame:

@@ -1,6 +1,11 @@
 """One look for each mechanism, everywhere. The colours are Okabe and Ito's and Paul Tol's."""
 
 import zlib
+from collections import Counter
+from collections.abc import Iterable
+from itertools import zip_longest
+
+from mcfl_abm.analysis.readable import first_name
 
 _LOOKS = {  # Arms often coincide, so each also has its own marker and dashes.
     "shapley": ("#D55E00", "o", ()),
@@ -10,6 +15,11 @@ _LOOKS = {  # Arms often coincide, so each also has its own marker and dashes.
     "classic-shapley": ("#CC79A7", "v", (4, 2)),
     "balanced-marginal": ("#56B4E9", "P", (3, 1, 1, 1)),
     "anonymous-shapley": ("#332288", "X", (5, 1)),
+    "banzhaf": ("#999933", "<", (3, 2)),
+    "robust-shapley": ("#882255", ">", (5, 2, 1, 2)),
+    "least-core": ("#44AA99", "h", (1, 1)),
+    "round-shapley": ("#AA4499", "d", (2, 1)),
+    "aumann-shapley": ("#117733", "p", (6, 2)),
     "none": ("#777777", "o", ()),
     "threshold": ("#E69F00", "^", (2, 2)),
     "shaping": ("#009E73", "D", (1, 2)),
@@ -30,7 +40,12 @@ OWNER_COLOURS = (
 
 def look(arm: str) -> tuple[str, str, tuple[int, ...]]:
     """An arm's colour, marker and dash pattern."""
-    return _LOOKS.get(arm.rpartition("/")[2]) or _SPARE[zlib.crc32(arm.encode()) % len(_SPARE)]
+    looks = [
+        _LOOKS.get(name) or _SPARE[zlib.crc32(name.encode()) % len(_SPARE)]
+        for name in first_name(arm).split("/")
+    ]
+    # In "mechanism/aggregation" the marker tells the mechanism.
+    return looks[-1][0], looks[0][1], looks[-1][2]
 
 
 def colour(mechanism: str) -> str:
@@ -41,3 +56,22 @@ def colour(mechanism: str) -> str:
 def short(text: object, width: int = 24) -> str:
     words = "".join(c if c.isprintable() else " " for c in str(text))
     return words if len(words) <= width else words[: width - 1] + "…"
+
+
+def short_names(names: Iterable[str], width: int = 24) -> dict[str, str]:
+    """A different label for each name. Of names that start alike it keeps the part that differs."""
+    labels = {name: short(name, width) for name in names}
+    alike: dict[str, list[str]] = {}
+    for name, label in labels.items():
+        alike.setdefault(label, []).append(name)
+    head = width // 3
+    for group in (group for group in alike.values() if len(group) > 1):
+        letters = enumerate(zip_longest(*group))
+        start = max(next(at for at, found in letters if len(set(found)) > 1) - head, 0)
+        for name in group:
+            labels[name] = short(name, head) + short(name[start:], width - head)
+    uses = Counter(labels.values())
+    return {
+        name: label if uses[label] == 1 else f"{short(label, width - 4)} #{number}"
+        for number, (name, label) in enumerate(labels.items(), start=1)
+    }

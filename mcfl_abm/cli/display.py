@@ -1,24 +1,29 @@
-"""Tables, progress and JSON in the terminal. Users' text is never read as markup."""
+"""Tables and progress in the terminal. Users' text is never read as markup."""
 
-import json
 import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from logging.handlers import BufferingHandler
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import msgspec
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
+from mcfl_abm.wide_tables import column_blocks
+
 if TYPE_CHECKING:
     import pandas as pd
 
+    from mcfl_abm.store.results import Results
+
 _PIPE_WIDTH = 100
+_GAP = 2  # Between columns.
+_WIDEST_COLUMN = 26  # Longer text may be wrapped.
+_MOST_ROWS = 100
 
 
 def console(stderr: bool = False) -> Console:
@@ -38,22 +43,36 @@ def say(text: str = "") -> None:
 
 
 def print_path(label: str, path: object) -> None:
-    console().print(printable(f"{label} {path}"), soft_wrap=True)
+    print_line(f"{label} {path}")
+
+
+def print_line(text: str, stderr: bool = False) -> None:
+    """A line that stays whole, so that what it names can be copied."""
+    console(stderr).print(printable(text), soft_wrap=True)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
-    """The first `left` columns are words, and the rest are figures."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for index, header in enumerate(headers):
-        table.add_column(
-            printable(header),
-            justify="left" if index < left else "right",
-            overflow="fold",
-            no_wrap=index == 0,
-        )
-    for row in rows:
-        table.add_row(*map(printable, row))
-    console().print(table)
+    """The first `left` columns are words, which wrap. The rest are figures, which stay whole.
+
+    Figures that do not fit across the screen follow in a further table.
+    """
+    screen = console()
+    columns = [[*map(printable, column)] for column in zip(headers, *rows, strict=True)]
+    widths = [_least_width(heading, cells) for heading, *cells in columns]
+    room = screen.width - sum(width + _GAP for width in widths[:left])
+    for number, block in enumerate(column_blocks(widths[left:], room, _GAP)):
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+        for heading, *_ in columns[:left]:
+            table.add_column(heading, overflow="fold")
+        for (heading, *_), width in zip(columns[left:][block], widths[left:][block], strict=True):
+            table.add_column(heading, justify="right", overflow="fold", width=width)
+        for row in list(zip(*columns[:left], *columns[left:][block], strict=True))[1:]:
+            table.add_row(*row)
+        screen.print(*[""] * bool(number), table)
+
+
+def _least_width(heading: Text, cells: Sequence[Text]) -> int:
+    return min(max(part.cell_len for part in [*heading.split(" "), *cells]), _WIDEST_COLUMN)
 
 
 def print_frame(frame: "pd.DataFrame") -> None:
@@ -61,10 +80,16 @@ def print_frame(frame: "pd.DataFrame") -> None:
 
 
 def print_figures(frame: "pd.DataFrame", left: int = 1) -> None:
-    from mcfl_abm.analysis.formatting import cell
+    """A table of up to some dozens of rows, with a count of those that it leaves out."""
+    from mcfl_abm.analysis.formatting import cells
 
-    headers = [str(name).replace("_", " ") for name in frame.columns]
-    print_table(headers, ([*map(cell, row)] for row in frame.astype(object).to_numpy()), left)
+    print_table(
+        [str(name).replace("_", " ") if "." not in name else name for name in frame.columns],
+        cells(frame.head(_MOST_ROWS)),
+        left,
+    )
+    if len(frame) > _MOST_ROWS:
+        say(f"The first {_MOST_ROWS} of {len(frame):,} rows. The saved tables have them all.")
 
 
 def print_paragraphs(paragraphs: Iterable[tuple[str, str]]) -> None:
@@ -76,10 +101,14 @@ def print_paragraphs(paragraphs: Iterable[tuple[str, str]]) -> None:
     console().print(grid)
 
 
-def print_json(document: Any) -> None:
-    """Arrays become lists, and NaN and infinities null. It is ASCII, so any locale reads it."""
-    strict = msgspec.json.encode(document, enc_hook=lambda array: array.tolist())
-    print(json.dumps(json.loads(strict), indent=2))
+def print_ending(results: "Results", as_json: bool) -> None:
+    """What a run's value cannot see, and where it is saved. JSON has its own word for the place."""
+    from mcfl_abm.analysis.premises import counts_remark
+
+    if remark := counts_remark(results):
+        print_line(remark, stderr=as_json)
+    if not as_json:
+        print_path("Saved in", results.path)
 
 
 def warn(text: str) -> None:

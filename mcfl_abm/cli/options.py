@@ -1,18 +1,33 @@
 """Options that several commands share."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import wraps
 from typing import Any, TypeVar
 
 import click
 
+from mcfl_abm.cli.json_output import only_json
+
 F = TypeVar("F", bound=Callable[..., Any])
 
-as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 assignments = click.option(
     "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a scenario key."
 )
 owner = click.option("--owner", metavar="COLUMN", help="The column that says who holds a row.")
 target = click.option("--target", metavar="COLUMN", help="The column to predict.")
+
+
+def as_json(command: Callable[..., Any]) -> Callable[..., Any]:
+    """--json. With it, the command must give its answer to `json_output.print_json`."""
+
+    @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+    @wraps(command)
+    def guarded(**arguments: Any) -> Any:
+        with only_json() if arguments["as_json"] else nullcontext():
+            return command(**arguments)
+
+    return guarded
 
 
 def scenario_options(command: F) -> F:

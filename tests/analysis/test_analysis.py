@@ -1,7 +1,6 @@
 import csv
 import io
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -106,18 +105,3 @@ def test_exported_text_is_never_a_formula(odd_run, cli):
     np.testing.assert_allclose(exported["utility"], odd_run.owners["utility"])
     mixed = analysis.to_csv(pd.DataFrame({"@h": ["\t-1+1", "a"], "n": [-1.5, 2]}))
     assert list(csv.reader(io.StringIO(mixed)))[:2] == [["'@h", "n"], ["'\t-1+1", "-1.5"]]
-
-
-def test_the_report_opens_offline_and_shows_names_as_text(odd_run, cli, page):
-    page.context.set_offline(True)
-    page.goto(Path(cli("report", "out", "--json").json["report"]).absolute().as_uri())
-    assert page.inner_text("h1").startswith("Owners split under shapley and equal.")
-    assert set(ODD_NAMES.values()) <= set(page.locator("td").all_inner_texts())
-    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 5
-
-
-def test_a_sweeps_report_says_how_to_repeat_it(sweep, page):
-    page.goto(analysis.report(sweep).as_uri())
-    assert "paired over 30 seeds" in page.inner_text("body")
-    Path("again.toml").write_text(page.inner_text("pre"))
-    assert mcfl.sweep("again.toml", sweep.path).runs.equals(sweep.runs)

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from mcfl_abm.cli import options
+from mcfl_abm.cli.json_output import print_json
 
 
 @click.command()
@@ -22,12 +23,13 @@ def advise(scenario: str, out: str | None, overwrite: bool, as_json: bool, **cha
         results = advice.advise(scenario, overrides, out, overwrite=overwrite, progress=progress)
     if as_json:
         more = {"gains": results.gains.to_dict("records"), "out": str(results.path)}
-        display.print_json(results.manifest["advice"] | more)
-        return
-    display.print_paragraphs(advice_text.sentences(results))
-    for caption, table in advice_text.tables(results):
+        rule = {"recommended": advice_text.recommended(results)}
+        print_json(results.manifest["advice"] | rule | more)
+    else:
+        display.print_paragraphs(advice_text.sentences(results))
+        for caption, table in advice_text.tables(results):
+            display.say()
+            display.say(caption)
+            display.print_figures(table)
         display.say()
-        display.say(caption)
-        display.print_figures(table)
-    display.say()
-    display.print_path("Saved in", results.path)
+    display.print_ending(results, as_json)

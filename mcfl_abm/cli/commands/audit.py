@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from mcfl_abm.cli import options
+from mcfl_abm.cli.json_output import print_json
 
 
 @click.command()
@@ -43,7 +44,7 @@ def audit(
     if as_json:
         found = {"claims": [] if claims is None else claims.to_dict("records")}
         found["properties"] = properties.to_dict("records")
-        display.print_json({"out": str(folder), **found, "sync_growth": growth})
+        print_json({"out": str(folder), **found, "sync_growth": growth})
         return
     if claims is not None:
         held = [

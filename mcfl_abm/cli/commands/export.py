@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from mcfl_abm.cli import options
+from mcfl_abm.cli.json_output import print_json
 
 
 @click.command()
@@ -25,6 +26,6 @@ def export(folder: str, as_json: bool) -> None:
     for name in [*SCHEMAS, "runs"] if results.is_sweep else SCHEMAS:
         to_csv(getattr(results, name), out / f"{name}.csv")
     if as_json:
-        display.print_json({"out": str(out)})
+        print_json({"out": str(out)})
     else:
         display.print_path("Saved in", out)

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from mcfl_abm.cli import options
+from mcfl_abm.cli.json_output import print_json
 from mcfl_abm.errors import counted, shown
 
 
@@ -28,7 +29,7 @@ def inspect(as_json: bool, **changes: Any) -> None:
     for warning in found["warnings"]:
         display.warn(warning)
     if as_json:
-        display.print_json(found)
+        print_json(found)
         return
     classes = f", classes {shown(found['classes'], 200)}" if found["classes"] else ""
     display.say(f"{counted(found['rows'], 'row')} with a target. Task: {found['task']}{classes}.")

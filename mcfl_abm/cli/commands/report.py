@@ -3,6 +3,7 @@
 import click
 
 from mcfl_abm.cli import options
+from mcfl_abm.cli.json_output import print_json
 
 
 @click.command()
@@ -16,6 +17,6 @@ def report(folder: str, as_json: bool) -> None:
     with display.progress_display():
         path = analysis.report(folder)
     if as_json:
-        display.print_json({"report": str(path)})
+        print_json({"report": str(path)})
     else:
         display.print_path("Saved", path)

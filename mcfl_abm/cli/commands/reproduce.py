@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from mcfl_abm.cli import options
+from mcfl_abm.cli.json_output import print_json
 
 
 @click.command()
@@ -36,7 +37,7 @@ def reproduce(
         found = experiments.reproduce(Request(name, folder, seeds, data, overrides, progress))
     if as_json:
         table = found.table.to_dict("records")
-        display.print_json({"out": str(folder), "title": found.title, "table": table})
+        print_json({"out": str(folder), "title": found.title, "table": table})
         return
     display.say(found.title)
     display.print_figures(found.table)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mcfl_abm.cli import options
+from mcfl_abm.cli.json_output import print_json
 
 if TYPE_CHECKING:
     from mcfl_abm.store.results import Results
@@ -27,23 +28,25 @@ def run(scenario: str, out: str | None, overwrite: bool, as_json: bool, **change
         overrides = options.overrides_of(**changes)
         results = api.run(scenario, overrides, out, overwrite=overwrite, progress=progress)
     if as_json:
-        display.print_json(
-            {"out": str(results.path), "summary": results.summary.to_dict("records")}
-        )
+        print_json({"out": str(results.path), "summary": results.summary.to_dict("records")})
     else:
         _print_run(results)
+    display.print_ending(results, as_json)
     return int((results.summary["sync_flag"] == "diverged").any())
 
 
 def _print_run(results: "Results") -> None:
-    from mcfl_abm.analysis.findings import comparison, findings, standalone_remark
+    from mcfl_abm.analysis import findings, tables
     from mcfl_abm.cli import display
 
     display.say()
-    display.print_frame(comparison(results))
+    display.print_frame(tables.comparison(results))
     display.say()
-    display.print_paragraphs(findings(results))
+    display.print_paragraphs(findings.findings(results))
     display.say()
-    if remark := standalone_remark(results):
+    if (results.manifest["scenario"].get("data") or {}).get("source", "digits") != "digits":
+        display.say("Who gets what when play has ended:")
+        display.print_figures(tables.payouts(results))
+        display.say()
+    if remark := findings.standalone_remark(results):
         display.say(remark)
-    display.print_path("Saved in", results.path)

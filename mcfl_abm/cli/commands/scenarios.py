@@ -3,6 +3,7 @@
 import click
 
 from mcfl_abm.cli import options
+from mcfl_abm.cli.json_output import print_json
 
 
 @click.command()
@@ -18,10 +19,10 @@ def scenarios(name: str | None, as_json: bool) -> None:
     if name is None:
         titles = {name: builtin_text(name).splitlines()[0].lstrip("# ") for name in builtin_names()}
         if as_json:
-            display.print_json(titles)
+            print_json(titles)
         else:
             display.print_paragraphs(titles.items())
     elif as_json:
-        display.print_json(tomllib.loads(builtin_text(name)))
+        print_json(tomllib.loads(builtin_text(name)))
     else:
         click.echo(builtin_text(name), nl=False)

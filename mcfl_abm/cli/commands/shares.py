@@ -3,6 +3,7 @@
 import click
 
 from mcfl_abm.cli import options
+from mcfl_abm.cli.json_output import print_json
 from mcfl_abm.errors import InputError, shown
 
 
@@ -15,6 +16,7 @@ def shares(sizes: str, value: str, mechanism: str, as_json: bool) -> None:
     """Print the payouts for one profile."""
     from mcfl_abm.cli import display
     from mcfl_abm.payouts import payouts_and_value
+    from mcfl_abm.rounding import without_noise
 
     try:
         counts = [int(size) for size in sizes.split(",")]
@@ -24,8 +26,10 @@ def shares(sizes: str, value: str, mechanism: str, as_json: bool) -> None:
         ) from None
     payouts, worth = payouts_and_value(counts, value, mechanism)
     if as_json:
-        display.print_json({"shares": payouts, "value": worth, "paid": payouts.sum()})
+        print_json({"shares": payouts, "value": worth, "paid": payouts.sum()})
         return
+    scale = abs(payouts).max()
+    payouts, paid, worth = (without_noise(own, scale) for own in (payouts, payouts.sum(), worth))
     rows = [(k + 1, f"{counts[k]:,}", f"{payout:.10g}") for k, payout in enumerate(payouts)]
     display.print_table(["Identity", "Samples", "Payout"], rows)
-    display.say(f"Paid {payouts.sum():.10g} of a value of {worth:.10g}.")
+    display.say(f"Paid {paid:.10g} of a value of {worth:.10g}.")

@@ -1,11 +1,19 @@
 """`mcfl sweep`: a grid of runs that can be resumed."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from mcfl_abm.cli import options
+from mcfl_abm.cli.json_output import print_json
 from mcfl_abm.errors import InputError, counted
+
+if TYPE_CHECKING:
+    from mcfl_abm.store.results import Results
+
+_METRICS = ["identities", "samples", "n_sync", "net_welfare"]
+_MOST_POINTS = 24
 
 
 @click.command()
@@ -37,7 +45,7 @@ def sweep(
     if dry_run or out is None:
         missing = count_missing(plan, Path(out) if out else None, overwrite)
         if as_json:
-            display.print_json({"runs": len(plan), "to_do": missing})
+            print_json({"runs": len(plan), "to_do": missing})
         else:
             display.say(f"{size} = {counted(len(plan), 'run')}, {missing:,} still to do.")
         return 0
@@ -47,24 +55,40 @@ def sweep(
 
 
 def _print_sweep(out: str, ran: int, as_json: bool) -> int:
-    from mcfl_abm.analysis.formatting import figure, words
     from mcfl_abm.cli import display
     from mcfl_abm.store.results import load
 
-    metrics = ["identities", "samples", "n_sync", "net_welfare"]
     with display.progress_display():
-        results = load(out, columns=[*metrics, "error", "sync_flag"])
+        results = load(out, columns=[*_METRICS, "value", "error", "sync_flag"])
     errors, total = results.runs["error"].dropna(), len(results.runs)
     for error, count in errors.value_counts().head(5).items():
         display.warn(f"{counted(count, 'run')} failed: {error}")
     if diverged := int((results.summary["sync_flag"] == "diverged").sum()):
         display.warn(f"Training diverged in {counted(diverged, 'arm')}: see summary.sync_flag.")
     if as_json:
-        display.print_json({"out": out, "runs": total, "ran": ran, "failed": len(errors)})
+        print_json({"out": out, "runs": total, "ran": ran, "failed": len(errors)})
     else:
-        means = results.summary.groupby("arm", sort=False)[metrics].mean().map(figure)
-        display.print_frame(means.rename(columns=lambda name: f"{words(name)}, mean").T)
-        display.say()
+        _print_means(results)
         display.say(f"{counted(total, 'run')}: {ran:,} done now, {total - ran:,} kept from before.")
-        display.print_path("Saved in", out)
+    display.print_ending(results, as_json)
     return int(len(errors) + diverged > 0)
+
+
+def _print_means(results: "Results") -> None:
+    from mcfl_abm.analysis import grid, tables
+    from mcfl_abm.analysis.formatting import figure, words
+    from mcfl_abm.analysis.readable import readable
+    from mcfl_abm.cli import display
+
+    if results.summary.empty:
+        return
+    means = readable(results).summary.groupby("arm", sort=False)[_METRICS].mean().map(figure)
+    if scope := grid.scope(results):
+        display.say(scope)
+    display.print_frame(means.rename(columns=words).T)
+    display.say()
+    keys = grid.varied(results)
+    if keys and len(grid.points(results, keys)) <= _MOST_POINTS:
+        display.say(f"Net welfare at each grid point. {grid.scope(results, keys)}")
+        display.print_figures(tables.by_grid_point(results, "net_welfare"), left=len(keys))
+        display.say()

@@ -1,0 +1,49 @@
+"""What a run's settings ruled out, so that its findings do not claim more than was tried."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mcfl_abm.analysis.formatting import listed
+from mcfl_abm.store.results import Results
+
+NO_SPLITTING = "Splitting was not allowed."
+_CAP, _KIND = "owners.max_identities", "value.kind"
+_KINDS_THAT_SEE_ROWS = ("retrained", "rows")
+
+
+def runs_without_splitting(results: Results) -> int:
+    """In how many runs the scenario gave no owner a second identity."""
+    summary, owners = results.summary, results.manifest["scenario"]["owners"]
+    runs = summary["run_id"] if results.is_sweep else summary["arm"].head(1)
+    if _CAP in results.swept:
+        return int(runs[summary[_CAP].astype(str) == "1"].nunique())
+    is_fixed = not any(key.startswith(("owners.named", "owners.cheats")) for key in results.swept)
+    return int(runs.nunique()) if is_fixed and not _may_split(owners) else 0
+
+
+def may_split(results: Results) -> bool:
+    runs = results.summary["run_id"].nunique() if results.is_sweep else 1
+    return runs_without_splitting(results) < runs
+
+
+def _may_split(owners: Mapping[str, Any]) -> bool:
+    caps = [own.get("max_identities", 1) for own in (owners, *owners.get("named", {}).values())]
+    return "split" in owners.get("cheats", ["split"]) and any(cap != 1 for cap in caps)
+
+
+def counts_remark(results: Results) -> str | None:
+    """One line for a run whose value cannot tell a good row from a bad one."""
+    scenario = results.manifest["scenario"]
+    kinds = (
+        results.summary[_KIND].unique() if _KIND in results.swept else [scenario["value"]["kind"]]
+    )
+    blind = [kind for kind in kinds if kind not in _KINDS_THAT_SEE_ROWS]
+    if not blind:
+        return None
+    remark = "depends on counts alone: the quality of the rows played no part."
+    if len(blind) < len(kinds):
+        return f"With {_KIND} {listed(blind)}, value {remark}"
+    if not scenario.get("data") or results.is_sharing:
+        return f"Value {remark}"
+    setting = f'{_KIND} = "rows"' if results.is_sweep else f"--set {_KIND}=rows"
+    return f"Value {remark} Try {setting}."

@@ -1,0 +1,72 @@
+"""A run's tables made fit to show: arms say if their rule changed, and 0 reads as 0."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from mcfl_abm.analysis.formatting import figure
+from mcfl_abm.rounding import without_noise
+from mcfl_abm.store.results import Results
+
+_TABLES = ("summary", "rounds", "owners", "training", "gains", "fairness")
+# The amounts that set the scale of an arm, and those that are sums or differences of them.
+_SCALES = {"value", "paid", "payout", "standalone_value", "accuracy", "unsplit_utility"}
+_AMOUNTS = _SCALES | {
+    *("paid_low", "paid_high", "system_efficiency", "social_welfare", "net_welfare"),
+    *("optimal_welfare", "utility", "alone_utility", "final_utility", "regret", "max_regret"),
+}
+_RATIOS = {"paid_share", "reciprocity"}
+
+
+def readable(results: Results) -> Results:
+    """What every text, table and plot starts from. Applied twice, it changes nothing more."""
+    labels = _arm_labels(results.rounds)
+    tables: dict[str, Any] = {}
+    for name in _TABLES:
+        table = _without_noise(getattr(results, name))
+        tables[name] = table.assign(arm=table["arm"].replace(labels)) if labels else table
+    return replace(results, **tables)
+
+
+def first_name(label: str) -> str:
+    """The name that the saved tables give the arm with this label."""
+    return re.sub(r" (then .+|at first)$", "", label)
+
+
+def rule_changes(rounds: pd.DataFrame) -> dict[int, dict[str, str]]:
+    """From the rounds of one arm of one run: each round with a new `rule` or `fee`, and those."""
+    changes: dict[int, dict[str, str]] = {}
+    for column, word in (("mechanism", "rule"), ("identity_fee", "fee")):
+        if column in rounds:
+            new = rounds[rounds[column] != rounds[column].shift()].iloc[1:]
+            for at, value in zip(new["round"], new[column], strict=True):
+                changes.setdefault(at, {})[word] = value if word == "rule" else figure(value)
+    return dict(sorted(changes.items()))
+
+
+def _arm_labels(rounds: pd.DataFrame) -> dict[str, str]:
+    """'shapley then marginal' if every run changed just so, and else 'shapley at first'."""
+    labels = {}
+    for arm, rows in rounds.groupby("arm", sort=False):
+        rules = rows["mechanism"]
+        if rules.nunique() > 1:
+            runs = rows["run_id"] if "run_id" in rows else rows["arm"]
+            is_new = rules != rules.groupby(runs).shift()
+            first, *later = rules[is_new].groupby(runs).agg(tuple).unique()
+            change = f"then {first[1]}" if len(first) == 2 and not later else "at first"
+            labels[str(arm)] = f"{first_name(str(arm))} {change}"
+    return labels
+
+
+def _without_noise(table: pd.DataFrame) -> pd.DataFrame:
+    if table.empty:
+        return table
+    arms = [table[key] for key in ("run_id", "arm") if key in table]
+    largest = table[[c for c in table if c in _SCALES]].abs().max(axis=1)
+    scale = largest.groupby(arms, sort=False).transform("max")
+    return table.assign(
+        **{c: without_noise(table[c], scale) for c in _AMOUNTS.intersection(table.columns)},
+        **{c: without_noise(table[c], 1.0) for c in _RATIOS.intersection(table.columns)},
+    )

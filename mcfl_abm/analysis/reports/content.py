@@ -1,0 +1,96 @@
+"""What the reports of a run and of a sweep have in common."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+import tomli_w
+
+from mcfl_abm.analysis import plots, statistics
+from mcfl_abm.analysis.formatting import level, words
+from mcfl_abm.analysis.grid import scope
+from mcfl_abm.analysis.headline import headline
+from mcfl_abm.analysis.plots.owners import MOST_BARS
+from mcfl_abm.analysis.premises import counts_remark
+from mcfl_abm.analysis.reports.glossary import RULES
+from mcfl_abm.analysis.reports.page import Plot, Table, write_page
+from mcfl_abm.scenario.files import IN_MEMORY
+from mcfl_abm.store.results import Results
+
+
+@dataclass
+class Section:
+    """A heading, and under it remarks (each a topic or '', and text), tables and plots."""
+
+    heading: str
+    remarks: list[tuple[str, str]] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    plots: list[Plot] = field(default_factory=list)
+
+
+@dataclass
+class Content:
+    warnings: list[str]
+    sections: list[Section]
+
+
+def write_report(results: Results, content: Content) -> Path:
+    manifest = results.manifest
+    used = pd.concat([results.rounds["mechanism"], results.summary["aggregation"]]).unique()
+    return write_page(
+        results.path / "report.html",
+        "results.html.jinja",
+        name=results.path.resolve().name,
+        headline=headline(results),
+        notes=[*filter(None, [counts_remark(results)]), *content.warnings],
+        rules=[(rule, RULES[rule]) for rule in used if rule in RULES],
+        sections=[s for s in content.sections if s.remarks or s.tables or s.plots],
+        arms={*results.summary["arm"], *used},
+        is_sweep=results.is_sweep,
+        command=_command(results),
+        settings=tomli_w.dumps(manifest["sweep" if results.is_sweep else "scenario"]),
+        manifest=manifest,
+    )
+
+
+def _command(results: Results) -> str:
+    """What makes these results again. Data that came from memory can only be passed in Python."""
+    is_in_memory = (results.manifest["scenario"].get("data") or {}).get("source") == IN_MEMORY
+    if results.is_sweep:
+        in_python = 'mcfl.sweep("sweep.toml", out="again", data=data)'
+        return in_python if is_in_memory else "mcfl sweep sweep.toml --out again"
+    verb = "advise" if "advice" in results.manifest else "run"
+    return (
+        f'mcfl.{verb}("scenario.toml", data=data)' if is_in_memory else f"mcfl {verb} scenario.toml"
+    )
+
+
+def headed(frame: pd.DataFrame, **headings: str) -> pd.DataFrame:
+    """A table of the analysis with plain headings, less the columns that have no figure at all."""
+    frame = frame.dropna(axis=1, how="all")
+    frame = frame.assign(**{key: frame[key].map(level) for key in frame.columns if "." in key})
+    return frame.rename(columns=lambda column: headings.get(column, words(column)))
+
+
+def bars_height(results: Results) -> float:
+    """Inches for a plot with a bar for each owner and arm."""
+    owners, arms = results.owners["owner"].nunique(), results.summary["arm"].nunique()
+    return max(4.0, 1.6 + 0.08 * owners * (arms + 1)) if owners <= MOST_BARS else 4.0
+
+
+def fairness_section(results: Results) -> Section:
+    section = Section("How fair the trained model is")
+    if results.fairness.empty:
+        return section
+    caption = "How well the final model serves each owner. Lower is better."
+    section.plots.append(Plot(caption, partial(plots.plot_fairness, results), bars_height(results)))
+    rivals = statistics.rival_certificates(results)
+    if len(rivals):
+        means = rivals.groupby(["arm", "rival"], sort=False)[["certificate", "margin"]].mean()
+        frame = headed(
+            means.reset_index(), certificate="Core certificate", margin="Blocking margin"
+        )
+        note = f"Each figure is against that one rival. {scope(results)}"
+        section.tables.append(Table("Each rule's model against the others'", frame, note, names=2))
+    return section

@@ -1,0 +1,122 @@
+"""Every term and rule that a report uses, in words for someone who has read no paper."""
+
+import re
+from collections.abc import Iterable
+
+# A term is found in a text in any case, also in the plural. After "|" come its other forms.
+TERMS = {
+    "Owner": "A member who holds data. A sample is one row of that data.",
+    "Identity|identities": "An account with the platform, which cannot see who is behind it.",
+    "Splitting|split": "An owner deals its samples among several identities, to be paid more.",
+    "Splitting alone": "One owner splits while all the others stay honest.",
+    "Honest": "Giving all of one's samples under one identity.",
+    "Round": "One turn for each owner. Round 0 is the start.",
+    "Value": "What the samples that were given are worth together.",
+    "Standalone value": "What an owner's samples are worth without anybody else's.",
+    "Payout": "What the rule pays to all of an owner's identities.",
+    "Utility": "What an owner ends up with: all that it receives, less its costs and fees.",
+    "Synchronisation|sync": "One exchange of models between the platform and all identities.",
+    "Training bill": "What the synchronisations and their traffic cost the platform.",
+    "System efficiency": "The payouts less the training bill.",
+    "Social welfare": "The value less the training bill.",
+    "Net welfare": "The value less the training bill and the owners' costs. Fees do not count.",
+    "Optimal welfare|optimum": "The best net welfare found for a planner who decides for all.",
+    "Equilibrium|equilibria": "No owner can do better by changing only its own move.",
+    "Stalled": "No owner wants to move, though some could do better.",
+    "Cycle": "The owners' moves repeat without end.",
+    "Round limit": "Play was stopped at max_rounds, before it came to rest.",
+    "At rest|to rest": "Play has ended because no owner moves any more.",
+    "Profile": "One move for each owner.",
+    "Price of anarchy": "The best welfare of any profile, over that of the worst equilibrium.",
+    "Price of stability": "The best welfare of any profile, over that of the best equilibrium.",
+    "Best move": "How the owner's best move is known: exact if all were tried, theorem if one "
+    "proves it, searched if only some were tried.",
+    "Gain left": "Utility when play has ended, less the best without splitting at the start.",
+    "Gini coefficient": "How unequal the payouts are: 0 if all are equal, near 1 if one takes all.",
+    "Crossover": "The cost of a synchronisation at which two rules have equal system efficiency.",
+    "Cap": "The most identities that one owner can have.",
+    "Refit": "The value curve fitted again to resampled measurements, to show how sure it is.",
+    "Accuracy": "How good the model is. With data, the share of held-back test rows it gets right.",
+    "R²": "The share of the target's variation that the model explains, on held-back test rows.",
+    "Decision score": "The share of a fixed decision's cost that the model saves, on test rows.",
+    "Loss|losses": "How far the model's answers are from the truth. Lower is better.",
+    "L2 penalty": "A charge on large weights in the model, which training adds to the loss.",
+    "Loss ratio": "The largest owner's total loss over the smallest: 1 is even.",
+    "Blocking|blocks|blocked": "A group of owners blocks a model if another would serve them "
+    "better, even when scaled down to the group's share of the weight.",
+    "Core certificate": "If it is at most n, the number of owners, no group blocks the model.",
+    "Blocking margin": "By what factor some group prefers the rival. Above 1, that group blocks.",
+    "Free rider|ride free": "An owner that shares nothing.",
+    "Reciprocity": "The least that any owner receives, as a multiple of what it contributes.",
+    "Data gain": "The samples shared, as a multiple of those shared without payments.",
+    "Accuracy gain": "The owners' accuracy, as a multiple of that without payments.",
+    "Seed": "A number that fixes every random draw. Several seeds show how much is chance.",
+    "Grid|grid point": "The settings that a sweep tries. A grid point is one combination of them.",
+    "95% interval": "The range that a mean is likely to lie in. Below about twenty seeds it is "
+    "too narrow.",
+}
+RULES = {
+    "shapley": "Pays each identity what its samples add, on average over the orders in which "
+    "samples could arrive.",
+    "classic-shapley": "Pays each identity what it adds, on average over all orders of joining.",
+    "anonymous-shapley": "Pays for each sample what it adds on average, whoever holds it.",
+    "marginal": "Pays each identity what would be lost if it left.",
+    "balanced-marginal": "Shares the whole value by what would be lost if each identity left.",
+    "equal": "Pays every identity the same.",
+    "proportional": "Pays in proportion to the number of samples.",
+    "banzhaf": "Pays each identity what it adds, on average over all groups of the others.",
+    "robust-shapley": "As classic-shapley, but pays less for rows that other identities also hold.",
+    "least-core": "Shares the value so that no group falls far short of what it is worth alone.",
+    "round-shapley": "Pays for what each identity's update adds, round by round of training.",
+    "aumann-shapley": "Pays for each row what it adds while all rows are phased in together.",
+    "none": "No payments: an owner has only the shared model.",
+    "threshold": "Each owner shares the least that gives it the accuracy that it needs.",
+    "shaping": "An owner who shares more receives a better model.",
+    "cost-sharing": "Owners with low costs pay those with high costs.",
+    "mshap": "Payments bring each owner to its Shapley share of everybody's accuracy.",
+    "fedavg": "Trains for the lowest loss over all samples, so large owners count most.",
+    "egalitarian": "Trains for the lowest loss of the worst-off owner.",
+    "equity": "Trains for the lowest loss of the worst-off owner, weighted by its size.",
+    "corefed": "Trains for a model that no group of owners blocks.",
+    "rank-core": "Takes, in each round, a mixture of the owners' models that no group can veto.",
+}
+_WHY_MISSING = {
+    "Gini coefficient": "nothing is paid, or some payout is negative",
+    "Value paid out": "the value is 0",
+    "Reciprocity": "nobody contributes",
+    "Data gain": "without payments nothing is shared, or play does not come to rest",
+    "Synchronisations": "training diverged, or never came near centralised training",
+    "Share lost": "the optimal welfare is not above 0",
+    "Mean rounds": "no run came to rest",
+    "Share of variation": "net welfare does not vary",
+}
+
+
+def _pattern(forms: str) -> re.Pattern[str]:
+    either = "|".join(map(re.escape, forms.split("|")))
+    return re.compile(rf"(?<![\w.-])(?:{either})s?(?![\w-]|\.\w)", re.IGNORECASE)
+
+
+class Glossary:
+    """The terms that one page has not explained yet."""
+
+    def __init__(self) -> None:
+        self._left = list(TERMS)
+
+    def new_terms(self, text: str) -> list[tuple[str, str]]:
+        """The terms that `text` is the first to use, with their meanings."""
+        used = [forms for forms in self._left if _pattern(forms).search(text)]
+        self._left = [forms for forms in self._left if forms not in used]
+        return [(forms.partition("|")[0], TERMS[forms]) for forms in used]
+
+
+def meaning(heading: str) -> str | None:
+    """The meaning of a heading that is a term or a rule."""
+    found = (text for forms, text in TERMS.items() if _pattern(forms).fullmatch(heading))
+    return RULES.get(heading) or next(found, None)
+
+
+def why_missing(headings: Iterable[str]) -> str:
+    """What a dash means in a table that has one under, or beside, these headings."""
+    reasons = [f"{h}: {_WHY_MISSING[h]}." for h in dict.fromkeys(headings) if h in _WHY_MISSING]
+    return " ".join(["A dash marks a figure that is not defined there.", *reasons])
