@@ -5,16 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcfl_abm.learning.convex.cholesky import solve_packed, triangle
+from mcfl_abm.learning.convex.curvature import Exact, Mask, curvature_for
 from mcfl_abm.learning.convex.device import Array, Device
 from mcfl_abm.learning.convex.families import Family
-from mcfl_abm.learning.convex.solver import Mask
 from mcfl_abm.types import Floats, Ints, Numbers
 
-NEWTON_UP_TO = 32  # Parameters. A Hessian costs about a quarter of that many gradients.
-_LEAST_BLOCK = 256  # Rows.
 # A last step may move the outputs by this much. Newton's leaves an error of about its square.
-_LAST_STEP, _LAST_NEWTON_STEP = 3e-6, 5e-4
+_LAST_STEP, _LAST_NEWTON_STEP = 3e-6, 2e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,27 +52,25 @@ class Objective:
         self, table: Table, rows: Ints, weights: Numbers, prior: float, centre: Floats
     ) -> None:
         self.table, self.prior, self._centre = table, prior, centre.astype(table.dtype)
-        self.is_newton = len(centre) == 1 and centre.size <= NEWTON_UP_TO
         self._blocks = list(_blocks(table, rows, weights.astype(table.dtype, copy=False)))
-        self._curvature = np.zeros((len(weights), 0))
+        held = sum(len(block.holders) * len(block.x) for block in self._blocks) / len(weights)
+        is_flat, (outputs, width) = table.dtype is np.float64, centre.shape
+        self._kind = curvature_for(outputs, width, held, is_flat)
+        self.is_newton = self._kind is Exact
+        self._last_step = _LAST_NEWTON_STEP if self.is_newton else _LAST_STEP
+        if is_flat:  # Small steps may yet add up.
+            self._last_step /= 100
 
     def gradient(self, points: Numbers, step: int) -> Numbers:
-        is_measured = self.is_newton or step in (0, 1, 2) or step % 6 == 5
-        return self._summed(points, is_measured) + self.prior * (points - self._centre)
+        return self._summed(points, self._kind.is_due(step)) + self.prior * (points - self._centre)
 
     def divide(self, gradient: Numbers) -> Numbers:
-        if self.is_newton:
-            found = solve_packed(self._curvature.T.copy(), self.prior, gradient[:, 0].T)
-            return found.T[:, None].astype(gradient.dtype, order="C")
-        found = gradient / (self._curvature + self.prior)
+        found = self._curvature.divide(gradient)
         # Adding the same to every class changes no chance, so the optimum never does.
         return found - found.mean(1, keepdims=True) if found.shape[1] > 1 else found
 
     def is_settled(self, points: Numbers, steps: Numbers) -> Mask:
-        limit = _LAST_NEWTON_STEP if self.is_newton else _LAST_STEP
-        if self.table.dtype is np.float64:  # The problem is flat, so small steps may yet add up.
-            limit /= 100
-        return self._squared(steps) <= limit**2 * self._scale(points)
+        return self._squared(steps) <= self._last_step**2 * self._scale(points)
 
     def keep(self, wanted: Mask) -> None:
         places = np.cumsum(wanted) - 1
@@ -85,7 +80,7 @@ class Objective:
             if not stays.all():
                 block.weights = block.weights[self.table.device.put(stays)]
         self._blocks = [block for block in self._blocks if len(block.holders)]
-        self._curvature = self._curvature[wanted]
+        self._curvature.keep(wanted)
 
     def _scale(self, points: Numbers) -> Numbers:
         return np.ones(1) if self.is_newton else 1 + self._squared(points - self._centre) / 4
@@ -93,36 +88,24 @@ class Objective:
     def _squared(self, steps: Numbers) -> Floats:
         return (steps**2).mean(1) @ self.table.spread
 
-    def _slopes(self, block: Block, points: Numbers, is_measured: bool) -> tuple[Array, Array]:
-        outputs = self._outputs(block, points)
+    def _slopes(self, block: Block, outputs: Array, is_measured: bool) -> tuple[Array, Array]:
         xp = self.table.device.xp
         return self.table.family.slopes(xp, outputs, block.targets, block.weights, is_measured)
 
-    def _outputs(self, block: Block, points: Numbers) -> Array:
-        return outputs_of(self.table.device.put(points[block.holders]), block.x)
-
     def _summed(self, points: Numbers, is_measured: bool) -> Numbers:
         """One pass over the rows: the loss's gradient, and if wanted its curvature."""
-        get, gradient = self.table.device.get, np.zeros_like(points)
+        device, gradient = self.table.device, np.zeros_like(points)
         if is_measured:
-            shape = (len(triangle(points.shape[2])[0]),) if self.is_newton else points.shape[1:]
-            self._curvature = np.zeros((len(points), *shape), points.dtype)
+            self._curvature = self._kind(device, points, self.prior)
         with np.errstate(over="ignore"):
             for block in self._blocks:
-                first, second = self._slopes(block, points, is_measured)
-                gradient[block.holders] += get(outputs_of(first, block.x.T))
+                holders = block.holders if len(block.holders) < len(points) else slice(None)
+                outputs = outputs_of(device.put(points[holders]), block.x)
+                first, second = self._slopes(block, outputs, is_measured)
+                gradient[holders] += device.get(outputs_of(first, block.x.T))
                 if is_measured:
-                    self._curvature[block.holders] += get(self._curvature_of(block.x, second))
+                    self._curvature.add(block.x, holders, second)
         return gradient
-
-    def _curvature_of(self, x: Array, second: Array) -> Array:
-        """The packed Hessian for Newton's method, and otherwise its diagonal."""
-        if not self.is_newton:
-            return outputs_of(second, (x * x).T)
-        left, right = map(self.table.device.put, triangle(x.shape[1]))
-        if len(second) < x.shape[1]:
-            return ((second * x.T) @ x)[:, left, right]
-        return second[:, 0] @ (x.T[left] * x.T[right]).T
 
 
 class Response(Objective):
@@ -133,9 +116,7 @@ class Response(Objective):
     ) -> None:
         super().__init__(table, rows, weights, prior, np.zeros(optima.shape[1:]))
         self._optima, self._pull = optima.astype(table.dtype), pull.astype(table.dtype)
-        self._is_bent = False
         self._summed(self._optima, True)
-        self._is_bent = True
 
     def gradient(self, points: Numbers, step: int) -> Numbers:
         bent = self._summed(points, False) if step else 0  # The search starts from 0.
@@ -146,13 +127,14 @@ class Response(Objective):
         self._optima, self._pull = self._optima[wanted], self._pull[wanted]
 
     def _scale(self, points: Numbers) -> Numbers:
-        return self._squared(points) * (1 if self.is_newton else 30)
+        return self._squared(points) * (1 if self.is_newton else 10)
 
-    def _slopes(self, block: Block, points: Numbers, is_measured: bool) -> tuple[Array, Array]:
-        if not self._is_bent:
-            return super()._slopes(block, points, is_measured)
-        outputs, change = self._outputs(block, self._optima), self._outputs(block, points)
-        return block.weights * self.table.family.bend(self.table.device.xp, outputs, change), None
+    def _slopes(self, block: Block, outputs: Array, is_measured: bool) -> tuple[Array, Array]:
+        if is_measured:
+            return super()._slopes(block, outputs, is_measured)
+        device = self.table.device
+        at_optima = outputs_of(device.put(self._optima[block.holders]), block.x)
+        return block.weights * self.table.family.bend(device.xp, at_optima, outputs), None
 
 
 def outputs_of(points: Array, x: Array) -> Array:
@@ -161,10 +143,17 @@ def outputs_of(points: Array, x: Array) -> Array:
 
 
 def _blocks(table: Table, rows: Ints, weights: Numbers) -> Iterator[Block]:
-    put, outputs = table.device.put, len(table.targets)
-    size = max(_LEAST_BLOCK, table.device.cells // max(len(weights) * outputs, table.x.shape[1]))
-    for start in range(0, len(rows), size):
-        own, part = put(rows[start : start + size]), weights[:, start : start + size]
-        holders = np.flatnonzero(part.max(1))
+    """Blocks fit the cache, and end where bags seem to, so that more coalitions can skip them."""
+    put, cells, count = table.device.put, table.device.cells, len(weights) * len(table.targets)
+    longest = max(256, cells // max(count, table.x.shape[1]))
+    shortest = max(24, cells // 8 // count)
+    some = weights[:: 1 + 2 * (len(weights) // 64)]  # An odd stride cuts across a table's pattern.
+    ends = np.append(np.flatnonzero((some[:, 1:] != some[:, :-1]).mean(0) > 0.1) + 1, len(rows))
+    start = 0
+    while start < len(rows):
+        stop = min(start + longest, ends[ends.searchsorted(min(start + shortest, len(rows)))])
+        own, part = put(rows[start:stop]), weights[:, start:stop]
+        holders = np.flatnonzero(part @ np.ones(stop - start, part.dtype))
         if len(holders):
             yield Block(table.x[own], table.targets[:, own], holders, put(part[holders, None]))
+        start = stop

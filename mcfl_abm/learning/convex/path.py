@@ -12,7 +12,7 @@ from mcfl_abm.value.scores import in_batches
 
 CERTIFIED = 5e-6  # Of the price: how nearly the quadrature must add up to the worth.
 _MAX_NODES = 200
-_CELLS_AT_ONCE = 2**24
+_CELLS_AT_ONCE = 2**23
 
 
 def path_prices(model: LinearModel, ridge: Ridge | None, rows: Ints, weights: Floats) -> Floats:
@@ -21,20 +21,22 @@ def path_prices(model: LinearModel, ridge: Ridge | None, rows: Ints, weights: Fl
     Weights times prices must add up to u, which is known from a fit of its own. That certifies the
     quadrature, whose nodes are doubled until it holds. What then remains is spread over the rows.
     """
-    whole = float(model.loss_removed(_along(model, ridge, rows, weights, np.ones(1), False)[0])[0])
-    if whole <= 0:
-        return np.zeros(len(rows))
     # The fit changes evenly in log t, from where the rows first outweigh the prior.
     span = np.log1p(weights.sum() * model.moments.sum() / model.prior)
     nodes = int(6 + 1.5 * span)
     while True:
         roots, widths = np.polynomial.legendre.leggauss(nodes)
         grown = np.exp(span * (roots + 1) / 2)
-        scales, widths = (grown - 1) / np.expm1(span), widths / 2 * span * grown / np.expm1(span)
+        # A last node of no width, at t = 1, gives u.
+        scales = np.append((grown - 1) / np.expm1(span), 1)
+        widths = np.append(widths / 2 * span * grown / np.expm1(span), 0)
         prices = np.zeros(len(rows))
-        for part in in_batches(nodes, max(4, _CELLS_AT_ONCE // len(rows))):
-            optima, responses = _along(model, ridge, rows, weights, scales[part], True)
+        for part in in_batches(len(scales), max(16, _CELLS_AT_ONCE // len(rows))):
+            optima, responses = _along(model, ridge, rows, weights, scales[part])
             prices += _effects(model.table, rows, optima, responses * widths[part, None, None])
+        whole = float(model.loss_removed(optima[-1:])[0])
+        if whole <= 0:
+            return np.zeros(len(rows))
         prices /= model.yardstick.base_loss
         gap, nodes = whole - prices @ weights, 2 * nodes
         if abs(gap) <= CERTIFIED or nodes > _MAX_NODES:
@@ -48,15 +50,13 @@ def path_prices(model: LinearModel, ridge: Ridge | None, rows: Ints, weights: Fl
 
 
 def _along(
-    model: LinearModel, ridge: Ridge | None, rows: Ints, weights: Floats, scales: Floats, both: bool
+    model: LinearModel, ridge: Ridge | None, rows: Ints, weights: Floats, scales: Floats
 ) -> tuple[Floats, Floats]:
-    """At each scale: the optimum and, if `both`, H⁻¹ times the validation loss's gradient."""
+    """At each scale: the optimum and H⁻¹ times the validation loss's gradient."""
     if ridge is not None and ridge.suits(1):
         return ridge.path(rows, weights, scales)
     scaled = np.outer(scales.astype(model.table.dtype), weights.astype(model.table.dtype))
     optima = model.optima(rows, scaled)
-    if not both:
-        return optima, optima
     return optima, model.responses(rows, scaled, optima, _gradients(model.validation, optima))
 
 

@@ -1,19 +1,21 @@
 """Fits for a quantity from sums of products, at a cost that does not grow with the rows."""
 
+from itertools import pairwise
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mcfl_abm.learning.convex.cholesky import solve_packed, triangle
+from mcfl_abm.learning.convex.cholesky import is_side_by_side, solve_packed, triangle
 from mcfl_abm.learning.convex.model import LinearModel
-from mcfl_abm.types import Floats, Ints
+from mcfl_abm.types import Floats, Ints, Numbers
 from mcfl_abm.value.pool import Pool
 from mcfl_abm.value.scores import in_batches
 from mcfl_abm.value.worth import Bag
 
 _MAX_WIDTH = 256
 _MAX_CELLS = 2**24  # Of sums that are held at one time.
-_CELLS_AT_ONCE = 2**17
+_CELLS_AT_ONCE = 2**18
+_SOUND = 0.05  # The least share of a diagonal entry that may be left for float32 to be enough.
 
 
 class Ridge:
@@ -26,66 +28,81 @@ class Ridge:
         x, y = get(validation.x), get(validation.targets)[0]
         # The base rate's loss is 1/2, so the share that is removed is 2·θ·b - θ·A·θ with these.
         self._validation = x.T @ x / len(x), y @ x / len(x)
-        self._of_bag: WeakKeyDictionary[Bag, Floats] = WeakKeyDictionary()
+        self._of_bag: WeakKeyDictionary[Bag, dict[float, Floats]] = WeakKeyDictionary()
+        self._count = self._width * (self._width + 3) // 2  # Of moments.
+        self._at_once = _CELLS_AT_ONCE // self._count
 
     def suits(self, identities: int) -> bool:
         return self._width <= _MAX_WIDTH and identities * self._width**2 <= _MAX_CELLS
 
     def removed(self, pool: Pool, levels: Floats) -> Floats:
         """The share of the validation loss that each coalition's fit removes."""
-        found = np.empty(len(levels))
+        found, (squares, products) = np.empty(len(levels)), self._validation
         for some in in_batches(len(levels), _MAX_CELLS // self._width**2):
-            found[some] = self._removed(pool, levels[some])
+            own = levels[some]
+            if ((own == 0) | (own == pool.sizes)).all():
+                optima = self._of_members(pool, own > 0)
+            else:
+                optima = self._of_levels(pool, own)
+            found[some] = 2 * products @ optima - np.einsum("ic,ic->c", optima, squares @ optima)
         return found
 
     def path(self, rows: Ints, weights: Floats, scales: Floats) -> tuple[Floats, Floats]:
         """For the weights times each scale: the optimum, and H⁻¹ times the validation gradient."""
         moments, width = self._moments(rows, weights)[:, None] * scales, self._width
-        optima = solve_packed(moments[:-width], self._prior, moments[-width:])
+        optima = self._solve(moments)[0]
         pull = self._validation[0] @ optima - self._validation[1][:, None]
-        return optima.T[:, None], solve_packed(moments[:-width], self._prior, pull).T[:, None]
+        return optima.T[:, None], solve_packed(moments[:-width], self._prior, pull)[0].T[:, None]
 
-    def _removed(self, pool: Pool, levels: Floats) -> Floats:
-        width, (squares, products) = self._width, self._validation
-        wholes = np.array([self._whole(bag) for bag in pool.bags]).T
-        is_whole = levels == pool.sizes
-        starts = self._starts(pool, np.where(is_whole, 0, levels))
-        found = np.empty(len(levels))
-        for part in in_batches(len(levels), max(64, _CELLS_AT_ONCE // len(wholes))):
-            moments = wholes @ is_whole[part].T.astype(np.float64)
-            if starts is not None:
-                moments += starts[part].T
-            optima = solve_packed(moments[:-width], self._prior, moments[-width:])
-            found[part] = 2 * products @ optima - np.einsum("ic,ic->c", optima, squares @ optima)
-        return found
+    def _of_members(self, pool: Pool, members: Numbers) -> Floats:
+        """(width, coalitions). Many are solved in float32, and again where that lost digits."""
+        wholes = np.array([self._prefixes(bag, [bag.size])[0] for bag in pool.bags]).T
+        optima, left = np.empty((self._width, len(members))), np.arange(len(members))
+        if is_side_by_side(self._width, min(self._at_once, len(left))):
+            kept, coarse = np.empty(len(members)), wholes.astype(np.float32)
+            for part in in_batches(len(left), self._at_once):
+                moments = coarse @ members[part].T.astype(np.float32)
+                optima[:, part], kept[part] = self._solve(moments)
+            left = np.flatnonzero(~(kept >= _SOUND))
+        for part in in_batches(len(left), self._at_once):
+            optima[:, left[part]] = self._solve(wholes @ members[left[part]].T)[0]
+        return optima
 
-    def _whole(self, bag: Bag) -> Floats:
-        if bag not in self._of_bag:
-            self._of_bag[bag] = self._moments(bag.rows, bag.weights)
-        return self._of_bag[bag]
+    def _of_levels(self, pool: Pool, levels: Floats) -> Floats:
+        """(width, coalitions). Along an order of arrival, each differs from the last in one bag."""
+        steps = np.zeros((len(levels), self._count))
+        for bag, own in zip(pool.bags, levels.T, strict=True):
+            changes = np.flatnonzero(np.diff(own, prepend=0))
+            cuts, places = np.unique(np.append(0, own[changes]), return_inverse=True)
+            steps[changes] += np.diff(self._prefixes(bag, cuts.tolist())[places], axis=0)
+        moments = np.cumsum(steps, axis=0, out=steps)
+        parts = in_batches(len(levels), self._at_once)
+        return np.concatenate([self._solve(moments[part].T.copy())[0] for part in parts], axis=1)
 
-    def _starts(self, pool: Pool, levels: Floats) -> Floats | None:
-        """(coalitions, moments) of the first `levels` samples of each bag. None if all are 0."""
-        if not levels.any():
-            return None
-        total = np.zeros((len(levels), self._width * (self._width + 3) // 2))
-        for k in np.flatnonzero(levels.any(0)).tolist():
-            bag, holders = pool.bags[k], np.flatnonzero(levels[:, k])
-            cuts, places = np.unique(levels[holders, k], return_inverse=True)
+    def _solve(self, moments: Numbers) -> tuple[Numbers, Numbers]:
+        return solve_packed(moments[: -self._width], self._prior, moments[-self._width :])
+
+    def _prefixes(self, bag: Bag, cuts: list[float]) -> Floats:
+        """(cuts, moments) of the bag's first so many samples. The cuts rise."""
+        if bag not in self._of_bag or len(self._of_bag[bag]) > self._at_once:
+            self._of_bag[bag] = {0: np.zeros(self._count)}
+        known = self._of_bag[bag]
+        missing = [(low, high) for low, high in pairwise([0, *cuts]) if high not in known]
+        if missing:
             after = np.cumsum(np.ones(len(bag.rows)) if bag.weights is None else bag.weights)
-            before, pieces = np.append(0, after[:-1]), []
-            for low, high in zip(np.append(0, cuts[:-1]), cuts, strict=True):
-                own = slice(after.searchsorted(low, "right"), before.searchsorted(high))
-                weights = np.minimum(after[own], high) - np.maximum(before[own], low)
-                pieces.append(self._moments(bag.rows[own], weights))
-            total[holders] += np.cumsum(pieces, axis=0)[places]
-        return total
+            before = np.append(0, after[:-1])
+        for low, high in missing:
+            own = slice(after.searchsorted(low, "right"), before.searchsorted(high))
+            weights = np.minimum(after[own], high) - np.maximum(before[own], low)
+            known[high] = known[low] + self._moments(bag.rows[own], weights)
+        return np.array([known[cut] for cut in cuts])
 
-    def _moments(self, rows: Ints, weights: Floats | None) -> Floats:
+    def _moments(self, rows: Ints, weights: Floats) -> Floats:
         squares, products = np.zeros((self._width, self._width)), np.zeros(self._width)
-        for part in in_batches(len(rows), _CELLS_AT_ONCE // self._width):
-            x = self._x.take(rows[part], axis=0)
-            weighted = x if weights is None else x * weights[part, None]
-            squares += weighted.T @ x
-            products += self._y[rows[part]] @ weighted
+        for part in in_batches(len(rows), _CELLS_AT_ONCE // 8 // self._width):
+            x, y = self._x.take(rows[part], axis=0), self._y[rows[part]]
+            products += (weights[part] * y) @ x
+            if (weights[part] != 1).any():
+                x *= np.sqrt(weights[part, None])
+            squares += x.T @ x
         return np.concatenate([squares[triangle(self._width)], products])

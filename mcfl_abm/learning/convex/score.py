@@ -20,7 +20,7 @@ from mcfl_abm.value.scores import Score, in_batches
 from mcfl_abm.value.worth import CoalitionGame, Sampling
 
 ACCURACY = 5e-6  # Of the price: how far the end of a search may leave a worth from the optimum's.
-_WEIGHTS_AT_ONCE, _PARAMETERS_AT_ONCE, _MOST_AT_ONCE = 2**23, 2**18, 512
+_WEIGHTS_AT_ONCE, _PARAMETERS_AT_ONCE, _MOST_AT_ONCE = 2**23, 2**16, 2048
 
 
 class ConvexScore(Score):
@@ -39,9 +39,9 @@ class ConvexScore(Score):
         at_once = min(
             _MOST_AT_ONCE,
             _PARAMETERS_AT_ONCE // self.model.centre.size,
-            max(16, _WEIGHTS_AT_ONCE // len(pool.entry_rows)),
+            2 * _WEIGHTS_AT_ONCE // (len(pool.rows) + len(pool.entry_rows)),
         )
-        for part in in_batches(len(levels), at_once):
+        for part in in_batches(len(levels), max(at_once, 16)):
             rows, weights = pool.reached(levels[order[part]], self.model.table.dtype)
             found[order[part]] = self.model.removed(self.model.optima(rows, weights))
         return self.price * found.clip(0)

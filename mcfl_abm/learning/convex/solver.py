@@ -4,16 +4,14 @@ from collections import deque
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mcfl_abm.errors import InputError
+from mcfl_abm.learning.convex.curvature import Mask
 from mcfl_abm.types import Floats, Numbers
 
 _MAX_STEPS = 3000
 _BOLD_STEPS = 30
 _MEMORY = 10  # Steps.
-
-Mask = NDArray[np.bool_]
 
 
 class Functions(Protocol):
