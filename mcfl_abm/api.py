@@ -9,7 +9,7 @@ from typing import Any
 from mcfl_abm.data.sources import read_object
 from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.workshop import Workshop, reading
-from mcfl_abm.process import one_blas_thread
+from mcfl_abm.process import one_blas_thread, sigterm_as_ctrl_c
 from mcfl_abm.progress import Progress, reporting_to, silent
 from mcfl_abm.runner import run_details, simulate
 from mcfl_abm.scenario.files import IN_MEMORY, ScenarioSource, blamed_on, load_scenario
@@ -34,12 +34,14 @@ def run(
 
     `scenario` is a built-in name, a TOML file or a dictionary of the same shape. `overrides` maps
     dotted keys to values. `data` takes the place of the file in `data.source`: a DataFrame, arrays
-    (x, y) or (x, y, owner), a torch Dataset, or a dictionary of owners' arrays or Datasets. Without
-    `out`, the run gets a new folder under runs/. Warnings are logged, and kept in the manifest.
+    (x, y) or (x, y, owner), a torch Dataset, or a dictionary of owners' arrays or Datasets. Where
+    a key takes file.py:Name, it takes the function, class or instance too. Without `out`, the run
+    gets a new folder under runs/. Warnings are logged, and kept in the manifest.
     """
     return run_and_save(scenario, overrides, out, data, overwrite, progress, lambda setting: {})
 
 
+@sigterm_as_ctrl_c()
 def run_and_save(
     scenario: ScenarioSource,
     overrides: Mapping[str, Any] | None,

@@ -1,7 +1,9 @@
 """Settings of the whole process that are held while runs go on, and then given back."""
 
 import gc
-from collections.abc import Iterator
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -37,3 +39,38 @@ def rare_collections() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*before)
+
+
+@contextmanager
+def sigterm_as_ctrl_c() -> Iterator[None]:
+    """Job queues and `timeout` stop a program with SIGTERM, which would skip all tidying up."""
+    with _handled([signal.SIGTERM], signal.SIG_DFL, signal.default_int_handler):
+        yield
+
+
+@contextmanager
+def interrupts_deferred() -> Iterator[Callable[[], None]]:
+    """Note Ctrl-C, and raise it when the yielded function is called. In a finaliser it is lost."""
+    noted: list[int] = []
+
+    def raise_if_interrupted() -> None:
+        if noted:
+            raise KeyboardInterrupt
+
+    stops = [signal.SIGINT, signal.SIGTERM]
+    with _handled(stops, signal.default_int_handler, lambda number, _: noted.append(number)):
+        yield raise_if_interrupted
+
+
+@contextmanager
+def _handled(signals: Iterable[signal.Signals], usual: Any, handler: Any) -> Iterator[None]:
+    """Replace the usual handler only: a program that has set its own keeps it."""
+    is_main = threading.current_thread() is threading.main_thread()
+    replaced = [number for number in signals if is_main and signal.getsignal(number) == usual]
+    for number in replaced:
+        signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        for number in replaced:
+            signal.signal(number, usual)

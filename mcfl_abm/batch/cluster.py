@@ -20,7 +20,10 @@ _IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 _SPARE_COLLECTIONS = (
     f"import atexit, gc\ngc.set_threshold({COLLECT_AFTER})\natexit.register(gc.freeze)\n"
 )
+# What a user's code prints must not get into the document that --json writes.
+_PRINT_TO_STDERR = "import os\nos.dup2(2, 1)\n"
 _SETTINGS = {
+    "distributed.scheduler.allowed-failures": 0,  # The dispatcher tries again, in smaller chunks.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.limit": "1h",
     "logging.distributed": "critical",
@@ -45,7 +48,7 @@ def local_client(jobs: int) -> Iterator[Client]:
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             memory_limit=0,
-            preload=[_IGNORE_CTRL_C, _SPARE_COLLECTIONS],
+            preload=[_IGNORE_CTRL_C, _SPARE_COLLECTIONS, _PRINT_TO_STDERR],
             silence_logs=logging.CRITICAL,
         ) as cluster,
         Client(cluster, set_as_default=False) as client,

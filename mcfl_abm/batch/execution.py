@@ -3,15 +3,18 @@
 import os
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from itertools import product
+from functools import partial
+from itertools import groupby, product
 from pathlib import Path
+from typing import Any
 
+from mcfl_abm.batch.parallel import WORKER_DIED, on_workers, worker_count
 from mcfl_abm.batch.plan import Plan, SweepSource, read_plan
 from mcfl_abm.batch.worker import Job, work
-from mcfl_abm.errors import InputError, shown
-from mcfl_abm.runner import Progress, silent
+from mcfl_abm.process import sigterm_as_ctrl_c
+from mcfl_abm.progress import Progress, silent
 from mcfl_abm.store.corrections import corrected_since
-from mcfl_abm.store.journal import Finished, Journal
+from mcfl_abm.store.journal import Finished, Journal, pack_failure
 from mcfl_abm.store.manifest import kind_by_files, read_manifest
 from mcfl_abm.store.results import Results, load
 from mcfl_abm.store.sweep_tables import write_tables
@@ -22,6 +25,7 @@ def sweep(
     source: SweepSource,
     out: str | os.PathLike[str],
     *,
+    data: Any = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     overwrite: bool = False,
@@ -29,14 +33,17 @@ def sweep(
 ) -> Results:
     """Run a grid of scenarios times seeds, or what is missing of it, and return the tables.
 
-    `source` is a sweep file or a dictionary of the same shape. `jobs` defaults to this machine's
-    cores; `scheduler` is the address of a Dask scheduler to use instead. A run that fails is
-    recorded in the `runs` table and tried again next time.
+    `source` is a sweep file or a dictionary of the same shape, which may hold functions, classes
+    and instances in the place of file.py:Name. `data` is as in `run`. `jobs` defaults to this
+    machine's cores, and 1 means this very process; `scheduler` is the address of a Dask scheduler
+    to use instead. A run that fails is recorded in the `runs` table and tried again next time.
     """
-    execute(read_plan(source), Path(out), jobs, scheduler, overwrite, progress)
+    plan = read_plan(source, data)
+    execute(plan, Path(out), jobs, scheduler, overwrite, progress, in_this_process=jobs == 1)
     return load(out)
 
 
+@sigterm_as_ctrl_c()
 def execute(
     plan: Plan,
     folder: Path,
@@ -44,17 +51,23 @@ def execute(
     scheduler: str | None,
     overwrite: bool,
     progress: Progress,
+    in_this_process: bool = False,
 ) -> int:
     """Return how many runs were attempted."""
-    if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
-        raise InputError(f"jobs is {shown(jobs)}. Give 1 or more, or leave it out for every core.")
-    if jobs is not None and scheduler is not None:
-        raise InputError("jobs and scheduler exclude each other: a cluster has its own workers.")
+    threads = max(point.scenario.training.threads for point in plan.points)
+    most_workers = worker_count(jobs, scheduler, threads)
     with claimed(folder, plan.manifest, overwrite) as journal:
         _refuse_corrected(plan, folder, journal)
-        missing, done = sum(1 for _ in _missing(plan, journal)), 0
-        workers = min(jobs or _default_jobs(plan), missing)
-        batches = _results(plan, _missing(plan, journal), workers, scheduler, progress)
+        missing, done = _count(_missing(plan, journal)), 0
+        workers = min(most_workers, missing)
+        # Only data or a user's code is likely to kill a process, and so worth a worker's start-up.
+        is_here = in_this_process or (
+            workers == 1 and not scheduler and not plan.manifest["inputs"]
+        )
+        if missing == 0 or (is_here and not journal.may_be_deadly):
+            batches = _run_here(plan, journal)
+        else:
+            batches = _run_on_workers(plan, journal, workers, scheduler, progress)
         try:
             with closing(batches):
                 progress("Running", done, missing)
@@ -62,8 +75,8 @@ def execute(
                     journal.record(finished)
                     progress("Running", done := done + len(finished), missing)
         except KeyboardInterrupt:
-            counts = read_manifest(folder)["counts"]
-            if not counts or counts["done"] <= len(plan) - sum(1 for _ in _missing(plan, journal)):
+            before = read_manifest(folder)["counts"]
+            if not before or len(plan) - _count(_missing(plan, journal)) >= before["done"]:
                 write_tables(folder, plan.manifest, plan.keys(), journal)
             raise
         progress("Writing the tables", done, missing)
@@ -79,7 +92,7 @@ def count_missing(plan: Plan, folder: Path | None, overwrite: bool) -> int:
         return len(plan)
     with claimed(folder, plan.manifest, overwrite=False) as journal:
         _refuse_corrected(plan, folder, journal)
-        return sum(1 for _ in _missing(plan, journal))
+        return _count(_missing(plan, journal))
 
 
 def _refuse_corrected(plan: Plan, folder: Path, journal: Journal) -> None:
@@ -109,21 +122,29 @@ def _missing(plan: Plan, journal: Journal) -> Iterator[Job]:
                 yield run_id, point.scenario, seed
 
 
-def _default_jobs(plan: Plan) -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    return max(1, cores // max(point.scenario.training.threads for point in plan.points))
+def _count(jobs: Iterator[Job]) -> int:
+    return sum(1 for _ in jobs)
 
 
-def _results(
-    plan: Plan, jobs: Iterator[Job], workers: int, scheduler: str | None, progress: Progress
+def _run_here(plan: Plan, journal: Journal) -> Generator[list[Finished], None, None]:
+    journal.may_be_deadly = True  # If this process dies, the mark stays, and workers do the rest.
+    try:
+        yield from ([finished] for finished in work(_missing(plan, journal), plan.workshop))
+    finally:
+        journal.may_be_deadly = False
+
+
+def _run_on_workers(
+    plan: Plan, journal: Journal, workers: int, scheduler: str | None, progress: Progress
 ) -> Generator[list[Finished], None, None]:
-    if workers == 0 or (workers == 1 and scheduler is None):
-        yield from ([finished] for finished in work(jobs, plan.workshop))
-        return
-    from mcfl_abm.batch.cluster import local_client, remote_client
-    from mcfl_abm.batch.dispatch import Dispatcher
+    deadly: list[Job] = []
 
-    with local_client(workers) if scheduler is None else remote_client(scheduler) as client:
-        dispatcher = Dispatcher(client, jobs, lambda: progress("Waiting for a worker", 0, 1))
-        yield from dispatcher.results(plan.workshop)
+    def failed(job: Job) -> Finished:
+        deadly.append(job)
+        journal.may_be_deadly = True
+        return job[0], False, pack_failure(WORKER_DIED)
+
+    by_seed = (list(jobs) for _, jobs in groupby(_missing(plan, journal), key=lambda job: job[2]))
+    runs = partial(work, workshop=plan.workshop)
+    yield from on_workers(runs, by_seed, failed, workers, scheduler, progress)
+    journal.may_be_deadly = bool(deadly)

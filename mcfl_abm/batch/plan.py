@@ -13,14 +13,16 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import astuple
 
+from mcfl_abm.data.sources import read_object
 from mcfl_abm.errors import InputError, SettingError, shown
 from mcfl_abm.models.setting import Setting
-from mcfl_abm.models.workshop import Workshop
-from mcfl_abm.scenario.files import blamed_on, read_scenario, read_toml, resolve
+from mcfl_abm.models.workshop import Workshop, reading
+from mcfl_abm.plugins.objects import with_objects_named, with_plain_names
+from mcfl_abm.scenario.files import IN_MEMORY, blamed_on, read_scenario, read_toml, resolve
 from mcfl_abm.scenario.keys import read_section
 from mcfl_abm.scenario.overrides import flattened
 from mcfl_abm.scenario.parse import check_format, to_dict
-from mcfl_abm.scenario.schema import Count, Scenario, Seed
+from mcfl_abm.scenario.schema import Count, Data, Scenario, Seed
 from mcfl_abm.store.identity import by_short_name, fingerprint, is_path, portable
 from mcfl_abm.store.manifest import new_manifest
 from mcfl_abm.store.sweep_tables import Key
@@ -72,10 +74,12 @@ class Plan:
             yield point.run_id(seed), seed, *point.values
 
 
-def read_plan(source: SweepSource) -> Plan:
+def read_plan(source: SweepSource, data: Any = None) -> Plan:
     """Check every grid point, and read each data file once."""
+    if not isinstance(source, str | os.PathLike | Mapping):
+        raise InputError(f"The sweep is {shown(source)}. Give a file's path or a dictionary.")
     is_file = not isinstance(source, Mapping)
-    raw = source if isinstance(source, Mapping) else read_toml(Path(source))
+    raw = with_objects_named(source) if isinstance(source, Mapping) else read_toml(Path(source))
     folder = Path() if isinstance(source, Mapping) else Path(source).parent
     with blamed_on(Path(str(source)) if is_file else None):
         if not raw:
@@ -85,30 +89,37 @@ def read_plan(source: SweepSource) -> Plan:
         seeds = range(file.seeds) if isinstance(file.seeds, int) else file.seeds
         grid = _checked_grid(flattened(file.grid), seeds)
         base, fixed = read_scenario(file.scenario, folder), flattened(file.set, depth=1)
+        if data is not None:
+            if "data.source" in grid:
+                raise SettingError("grid has data.source, but data= takes its place. Give one.")
+            fixed["data.source"] = IN_MEMORY
         workshop = Workshop()
         points: dict[bytes, Point] = {}
         inputs: dict[str, str] = {}
         for values in product(*grid.values()):
             changes = dict(zip(grid, values, strict=True))
+            labels = tuple(with_plain_names(values))
             try:
                 scenario = resolve(base, fixed | changes | {"seed": seeds[0]}, folder)
+                if data is not None and scenario.data:
+                    _read_once(data, reading(scenario.data), workshop)
                 setting = Setting(scenario, workshop)
                 setting.check()
             except InputError as error:
-                where = ", ".join(f"{key} = {label(value)}" for key, value in changes.items())
-                raise type(error)(f"{error}{f' (At {where}.)' * bool(where)}") from None
+                where = ", ".join(map("{} = {}".format, grid, map(label, labels)))
+                raise type(error)(f"{error} (At {where}.)" if where else str(error)) from None
             inputs |= (own := _inputs(setting))
-            point = Point(values, scenario, fingerprint(scenario, own))
+            point = Point(labels, scenario, fingerprint(scenario, own))
             if (twin := points.setdefault(point.digest, point)) is not point:
                 raise SettingError(
-                    f"grid has the same run twice, at {shown(twin.values)} and {shown(values)}. "
+                    f"grid has the same run twice, at {shown(twin.values)} and {shown(labels)}. "
                     "List each value once."
                 )
     first = next(iter(points.values())).scenario
     details = {
         "scenario": to_dict(first),
         "portable_scenario": portable(to_dict(first)),
-        "grid": grid,
+        "grid": with_plain_names(grid),
         "seeds": file.seeds,
         "inputs": by_short_name(inputs),
         "sweep": msgspec.to_builtins(file) | {"set": fixed, "grid": grid},
@@ -136,6 +147,11 @@ def _checked_grid(grid: dict[str, Any], seeds: tuple[int, ...] | range) -> dict[
     if isinstance(seeds, tuple) and len(set(seeds)) < len(seeds):
         raise SettingError(f"seeds is {shown(seeds)}. List each seed once.")
     return grid
+
+
+def _read_once(data: Any, options: Data, workshop: Workshop) -> None:
+    if options not in workshop.sources:
+        workshop.sources[options] = read_object(data, options)
 
 
 def _inputs(setting: Setting) -> dict[str, str]:

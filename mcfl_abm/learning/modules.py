@@ -1,5 +1,6 @@
 """Any torch module as a network with a flat vector of state, and the two papers' CNNs."""
 
+import copy
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -72,8 +73,7 @@ class ModuleNetwork:
     ) -> None:
         self.name, self.shape = name, tuple(example.shape[1:])
         with seeded(seed, example.device), users_code(name):
-            needs_shape = any(p.default is p.empty for p in _positional(build))
-            self.module = build(self.shape, outputs) if needs_shape else build()
+            self.module = _built(build, self.shape, outputs)
             if not isinstance(self.module, nn.Module):
                 raise InputError(f"{name} must be an nn.Module, or a function that returns one.")
             self.module.to(example.device, example.dtype).eval()
@@ -116,6 +116,14 @@ class ModuleNetwork:
             norm.training = is_training and len(features) > 1  # One row has no variance.
         with users_code(self.name):
             return self.module(features.view(-1, *self.shape)).reshape(len(features), -1).T
+
+
+def _built(build: Callable[..., Any], shape: tuple[int, ...], outputs: int) -> Any:
+    """A ready module starts from the weights that it has. Training changes only its copy."""
+    if isinstance(build, nn.Module):
+        return copy.deepcopy(build)
+    needs_shape = any(p.default is p.empty for p in _positional(build))
+    return build(shape, outputs) if needs_shape else build()
 
 
 def _positional(build: Callable[..., Any]) -> list[inspect.Parameter]:

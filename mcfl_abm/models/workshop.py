@@ -31,15 +31,13 @@ def reading(options: Data) -> Data:
 
 
 class Workshop:
-    def __init__(
-        self, sources: dict[Data, Records] | None = None, code: dict[str, bytes] | None = None
-    ) -> None:
-        self.sources, self.plugins = sources or {}, Plugins(code)
+    def __init__(self, sources: dict[Data, Records] | None = None) -> None:
+        self.sources, self.plugins = sources or {}, Plugins()
         self._made: LRUCache[Hashable, Any] = LRUCache(6)
 
-    def supplies(self) -> tuple[Any, ...]:
-        """The arguments that make a workshop like this one on a machine without the files."""
-        return self.sources, self.plugins.sources
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker gets what was read, so it needs no files, and makes the rest itself."""
+        return vars(self) | {"_made": LRUCache(self._made.maxsize)}
 
     def records(self, options: Data) -> Records:
         if (key := reading(options)) not in self.sources:

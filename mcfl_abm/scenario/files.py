@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from mcfl_abm.errors import InputError, SettingError, shown, suggestion
-from mcfl_abm.plugins import is_plugin
+from mcfl_abm.plugins import is_in_file
+from mcfl_abm.plugins.objects import with_objects_named
 from mcfl_abm.scenario.overrides import apply_overrides
 from mcfl_abm.scenario.parse import parse_scenario
 from mcfl_abm.scenario.schema import Scenario
@@ -41,7 +42,8 @@ def builtin_text(name: str) -> str:
 def load_scenario(source: ScenarioSource, overrides: Mapping[str, Any] | None = None) -> Scenario:
     """Read and check a scenario. Paths in overrides are relative to the working folder."""
     with blamed_on(source, overrides):
-        return resolve(read_scenario(source), overrides or {}, Path())
+        named_source, changes = with_objects_named([source, overrides or {}])
+        return resolve(read_scenario(named_source), changes, Path())
 
 
 def resolve(raw: Mapping[str, Any], overrides: Mapping[str, Any], folder: Path) -> Scenario:
@@ -104,7 +106,7 @@ def _anchored(raw: Mapping[str, Any], folder: Path) -> dict[str, Any]:
             return {placed(key): placed(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [placed(item) for item in value]
-        return absolute(value) if is_plugin(value) else value
+        return absolute(value) if is_in_file(value) else value
 
     anchored: dict[str, Any] = placed(raw)
     data = anchored.get("data")

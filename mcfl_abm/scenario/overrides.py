@@ -26,7 +26,8 @@ def apply_overrides(raw: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
     """Return a changed copy. A value of None takes its key out."""
     changed = copy.deepcopy(dict(raw))
     # A new kind drops the old one's parameters, so it must come before the new parameters.
-    for key, value in sorted(overrides.items(), key=lambda item: item[0] != "value.kind"):
+    for key in sorted(overrides, key=lambda key: key not in ("value", "value.kind")):
+        value = overrides[key]
         *sections, name = key_parts(str(key))
         table = changed
         for depth, section in enumerate(sections, start=1):

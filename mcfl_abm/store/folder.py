@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 import tomli_w
 
 from mcfl_abm.errors import InputError
+from mcfl_abm.process import sigterm_as_ctrl_c
 from mcfl_abm.store.manifest import MANIFEST, manifest_text, saved_manifest
 from mcfl_abm.store.tables import SCHEMAS
 
@@ -89,7 +90,7 @@ def durable(path: Path) -> Iterator[BinaryIO]:
     """Write a file that appears only once it is complete and on the disk."""
     partial = _hidden_beside(path, "partial")
     try:
-        with partial.open("wb") as file:
+        with sigterm_as_ctrl_c(), partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -17,7 +17,7 @@ from mcfl_abm.store.tables import Columns, by_column
 from mcfl_abm.types import Rows
 
 _WAIT_SECONDS = 5.0  # For another program to let go of the file.
-_UNREADABLE_IN_A_ROW = 10_000  # After so many, the rest of a damaged journal is given up.
+_UNREADABLE_IN_A_ROW = 1000  # After so many, the rest of a damaged journal is given up.
 _FIRST_FORMAT_MARK = b"\x93"  # MessagePack's list of three. zlib never starts with it.
 
 

@@ -131,6 +131,8 @@ def _check_columns(asked: Iterable[str], schemas: Iterable[pa.Schema]) -> None:
 def _filter(column: pa.Field, wanted: Any) -> tuple[str, str, pa.Array]:
     values = plain(wanted)
     values = values if isinstance(values, list) else [values]
+    if any(map(callable, values)):
+        raise InputError(f"where has an object for {column.name}. Give its name in that column.")
     if pa.types.is_string(column.type):
         values = [label(value) for value in values]
     elif pa.types.is_floating(column.type) and 0 in values:

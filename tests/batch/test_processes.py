@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +15,8 @@ import psutil
 import pytest
 
 import mcfl_abm as mcfl
+from mcfl_abm.batch import dispatch
+from mcfl_abm.batch.parallel import map_tasks
 from mcfl_abm.store.tables import SCHEMAS
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses process groups")
@@ -24,16 +27,34 @@ seeds = 150
 [grid]
 "owners.data_cost" = [0.0, 0.2]
 """
-TRAINED = """
-seeds = 3
-[scenario]
-data = {source = "t.csv", owner = "clinic", target = "ill"}
-value.kind = "measured"
-training = {steps = 10, model = "mlp"}
-owners = {strategy = ["best", "logit", "mine.py:halves"], order = "random"}
-max_rounds = 3
-[grid]
-"owners.max_identities" = [2, "all"]
+OBJECTS = """
+import pandas as pd
+import torch
+
+def halves(parts):
+    return lambda seen, rng: seen.even(seen.size, min(parts, seen.limit))
+
+torch.manual_seed(0)
+TABLE = pd.read_csv("t.csv")
+TRAINED = {
+    "seeds": 3,
+    "scenario": {
+        "data": {"owner": "clinic", "target": "ill", "ignore": "ward"},
+        "value": {"kind": "measured", "subsets": 4, "repeats": 2},
+        "training": {"steps": 5, "model": torch.nn.Linear(2, 2)},
+        "platform": {"mechanisms": ["shapley", "mine.py:thirds"]},
+        "owners": {"strategy": ["best", "logit", halves(2)], "order": "random"},
+        "max_rounds": 3,
+    },
+    "grid": {"owners.max_identities": [2, "all"]},
+}
+"""
+DEADLY = """
+import os
+
+def kills(sizes, v):
+    print("noise", flush=True)
+    os.kill(os.getpid(), 9)
 """
 
 
@@ -84,16 +105,24 @@ def unbroken(unbroken_folder):
     return unbroken_folder
 
 
-def test_one_job_two_jobs_and_a_real_cluster_give_identical_tables(clinics):
+def test_one_job_two_jobs_and_a_real_cluster_give_identical_tables(clinics, monkeypatch):
     clinics.to_csv("t.csv", index=False)
-    Path("s.toml").write_text(TRAINED)
-    Path("mine.py").write_text("def halves(seen, rng): return seen.even(seen.size, 2)")
-    mcfl.sweep("s.toml", "one", jobs=1)
+    Path("mine.py").write_text("def thirds(sizes, v): return v[sizes.sum()] * sizes / 300")
+    Path("my_study.py").write_text(OBJECTS)
+    monkeypatch.syspath_prepend(Path.cwd())
+    import my_study
 
-    # A script with no __main__ guard, as researchers write them.
-    Path("script.py").write_text("import mcfl_abm\nmcfl_abm.sweep('s.toml', 'two', jobs=2)")
+    study = partial(mcfl.sweep, my_study.TRAINED, data=my_study.TABLE)
+    assert set(study("one", jobs=1).runs["state"]) == {"done"}
+
+    # A script with no __main__ guard, as researchers write them. Even the runs' ids are the same.
+    call = "import mcfl_abm\nmcfl_abm.sweep(TRAINED, 'two', data=TABLE, jobs=2)"
+    Path("script.py").write_text(OBJECTS + call)
     subprocess.run([sys.executable, "script.py"], check=True, timeout=200)
     assert_same_tables("one", "two")
+    to_do = set()
+    study("two", progress=lambda task, done, total: to_do.add(total))
+    assert to_do == {0}
 
     local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
     card = Path("scheduler.json")
@@ -107,29 +136,45 @@ def test_one_job_two_jobs_and_a_real_cluster_give_identical_tables(clinics):
         stack.enter_context(started("-m", "dask", *workers, *local, cwd="/"))
 
         def gone(*_):  # The files are read before any progress; the workers must do without them.
-            for name in ("t.csv", "mine.py"):
+            for name in ("t.csv", "mine.py", "my_study.py"):
                 Path(name).unlink(missing_ok=True)
 
-        mcfl.sweep("s.toml", "cluster", scheduler=address, progress=gone)
+        study("cluster", scheduler=address, progress=gone)
+        assert map_tasks(lambda n: n * n, range(30), scheduler=address) == [
+            n * n for n in range(30)
+        ]
+        with pytest.raises(ZeroDivisionError):
+            map_tasks(lambda n: 1 / n, [1, 0], scheduler=address)
     assert_same_tables("one", "cluster")
-    assert set(mcfl.load("cluster").runs["state"]) == {"done"}
 
 
-def test_after_kill_9_the_same_command_does_only_the_rest(unbroken, cli):
-    with sweep_under_way(jobs=1) as process:
-        process.kill()
+def test_a_run_that_kills_its_process_fails_and_the_others_finish(monkeypatch, capfd):
+    Path("deadly.py").write_text(DEADLY)
+    rules = '["equal", "deadly.py:kills", "marginal"]'
+    Path("s.toml").write_text(f'scenario = "small"\n[grid]\nplatform.mechanisms = {rules}')
+    in_one_process = "import mcfl_abm; mcfl_abm.sweep('s.toml', 'out', jobs=1)"
+    with started("-c", in_one_process) as process:
+        assert process.wait(200) == -signal.SIGKILL
     with pytest.raises(mcfl.InputError, match="same `mcfl sweep` command"):
         mcfl.load("out")
-    assert 0 < cli("sweep", "games.toml", "--out", "out", "--jobs", 1, "--json").json["ran"] < 300
-    assert_same_tables("out", unbroken)
+
+    monkeypatch.setattr(dispatch, "_DEATHS_TO_BLAME", 1)  # Each costs seconds of start-up.
+    to_do = set()
+    resumed = mcfl.sweep("s.toml", "out", jobs=1, progress=lambda *told: to_do.add(told[2]))
+    assert (resumed.runs["state"].tolist(), max(to_do)) == (["done", "failed", "done"], 2)
+    assert "worker died" in resumed.runs["error"][1]
+    assert resumed.summary["arm"].tolist() == ["equal", "marginal"]
+    printed = capfd.readouterr()
+    assert ("noise" in printed.out, "noise" in printed.err) == (False, True)
 
 
-def test_a_killed_worker_loses_nothing_and_nothing_listens_beyond_loopback(unbroken):
+def test_killing_every_worker_loses_nothing_and_nothing_listens_beyond_loopback(unbroken):
     with sweep_under_way(jobs=2) as process:
         parent = psutil.Process(process.pid)
         workers = [child for child in parent.children() if "spawn_main" in str(child.cmdline())]
         hosts = {c.laddr.ip for p in (parent, *workers) for c in p.net_connections()}
-        workers[0].kill()
+        for worker in workers:
+            worker.kill()
         assert process.wait(200) == 0
     assert (len(workers), hosts) == (2, {"127.0.0.1"})
     assert_same_tables("out", unbroken)

@@ -1,5 +1,6 @@
-"""Load a user's own function or class, named as file.py:Name."""
+"""Load a user's own function or class, named as file.py:Name or passed as a Python object."""
 
+import copy
 import hashlib
 import sys
 import traceback
@@ -10,9 +11,14 @@ from types import ModuleType
 from typing import Any
 
 from mcfl_abm.errors import InputError, suggestion
+from mcfl_abm.plugins.objects import OBJECT_NAME, PASSED, is_object
 
 
 def is_plugin(name: object) -> bool:
+    return is_in_file(name) or is_object(name)
+
+
+def is_in_file(name: object) -> bool:
     path, _, attribute = name.rpartition(":") if isinstance(name, str) else ("", "", "")
     return path.endswith(".py") and attribute.isidentifier()
 
@@ -23,17 +29,27 @@ def short_name(name: str) -> str:
 
 
 class Plugins:
-    """Keeps the files' text, so that workers without the files can run them too."""
+    """Keeps the files' text and the objects, so that a copy on a worker can load them too."""
 
-    def __init__(self, sources: dict[str, bytes] | None = None) -> None:
-        self.sources = sources or {}
+    def __init__(self) -> None:
+        self._sources: dict[str, bytes] = {}
+        self._objects: dict[str, Any] = {}
         self._modules: dict[str, ModuleType] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_modules": {}}
+
     def digest(self, name: str) -> tuple[str, str]:
+        """A file's path or an object's description, and the hash of its content."""
+        if found := OBJECT_NAME.fullmatch(name):
+            return f"the Python {found['role']} {found['plain']}", found["hash"]
         path = name.rpartition(":")[0]
         return path, hashlib.sha256(self._source(path)).hexdigest()
 
     def load(self, name: str) -> Any:
+        """An instance comes as a new copy, so that no run sees the state that another left."""
+        if is_object(name):
+            return copy.deepcopy(self._object(name))
         path, _, attribute = name.rpartition(":")
         if path not in self._modules:
             # Dataclasses look their module up by name, so it must have one.
@@ -55,16 +71,26 @@ class Plugins:
         with users_code(name):
             return found(**parameters) if isinstance(found, type) else found
 
+    def _object(self, name: str) -> Any:
+        if name not in self._objects:
+            if name not in PASSED:
+                raise InputError(
+                    f"{short_name(name)} was passed as a Python object, and only its name and hash "
+                    "are saved. Pass it again in `overrides`, or name it as file.py:Name."
+                )
+            self._objects[name] = PASSED[name]
+        return self._objects[name]
+
     def _source(self, path: str) -> bytes:
-        if path not in self.sources:
+        if path not in self._sources:
             try:
-                self.sources[path] = Path(path).read_bytes()
+                self._sources[path] = Path(path).read_bytes()
             except OSError as error:
                 raise InputError(
                     f"{path} cannot be read: {error.strerror}. "
                     "Its path is relative to the scenario file."
                 ) from None
-        return self.sources[path]
+        return self._sources[path]
 
 
 @contextmanager
@@ -75,9 +101,18 @@ def users_code(name: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except (Exception, SystemExit) as error:
-        path = name.rpartition(":")[0]
-        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == path]
-        place = f"{path}, line {lines[-1]}" if lines else name
+        place = _place(name, traceback.extract_tb(error.__traceback__))
         raise InputError(
             f"{place}: {type(error).__name__}: {error}. Mend {short_name(name)}, and run again."
         ) from error
+
+
+def _place(name: str, frames: traceback.StackSummary) -> str:
+    """The last line of the user's own that an error passed."""
+    from mcfl_abm.plugins.content import is_users_file
+
+    for frame in reversed(frames):
+        is_named = name.startswith(f"{frame.filename}:")
+        if is_named or (not is_in_file(name) and is_users_file(frame.filename)):
+            return f"{frame.filename}, line {frame.lineno}"
+    return short_name(name) if is_object(name) else name

@@ -1,0 +1,88 @@
+"""Work on this machine's cores or on a Dask cluster, as `jobs` and `scheduler` ask."""
+
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from typing import NoReturn, TypeVar
+
+from mcfl_abm.errors import InputError, shown
+from mcfl_abm.process import one_blas_thread, sigterm_as_ctrl_c
+from mcfl_abm.progress import Progress, silent
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+WORKER_DIED = "Its worker died each time it was tried, perhaps for lack of memory."
+
+
+@sigterm_as_ctrl_c()
+def map_tasks(
+    function: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+    doing: str = "Running",
+) -> list[Result]:
+    """Return `function(task)` for each task, in order. One job means this process.
+
+    Each worker gets `function` once, so bind large data to it, as in `partial(f, workshop)`, and
+    keep the tasks small and plain. What it raises is raised here.
+    """
+    workers = min(worker_count(jobs, scheduler), len(tasks))
+    work = partial(_apply, function)
+    batches: Generator[list[tuple[int, Result]], None, None]
+    if workers == 0 or (workers == 1 and scheduler is None):
+        batches = ([result] for result in work(enumerate(tasks)))
+    else:
+        groups = ([numbered] for numbered in enumerate(tasks))
+        batches = on_workers(work, groups, _give_up, workers, scheduler, progress)
+    results: dict[int, Result] = {}
+    with closing(batches):
+        progress(doing, 0, len(tasks))
+        for batch in batches:
+            results.update(batch)
+            progress(doing, len(results), len(tasks))
+    return [results[place] for place in range(len(tasks))]
+
+
+def worker_count(jobs: int | None, scheduler: str | None, threads_each: int = 1) -> int:
+    """Check the two arguments. Without `jobs`, the workers fill this machine's cores."""
+    if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
+        raise InputError(f"jobs is {shown(jobs)}. Give 1 or more, or leave it out for every core.")
+    if jobs is not None and scheduler is not None:
+        raise InputError("jobs and scheduler exclude each other: a cluster has its own workers.")
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return jobs or max(1, cores // threads_each)
+
+
+def on_workers(
+    work: Callable[[list[Task]], Iterable[Result]],
+    groups: Iterable[list[Task]],
+    on_death: Callable[[Task], Result],
+    workers: int,
+    scheduler: str | None,
+    progress: Progress,
+) -> Generator[list[Result], None, None]:
+    """Yield results as they arrive, from new local workers or from the scheduler's."""
+    from mcfl_abm.batch.cluster import local_client, remote_client
+    from mcfl_abm.batch.dispatch import Dispatcher
+
+    with local_client(workers) if scheduler is None else remote_client(scheduler) as client:
+        on_idle = partial(progress, "Waiting for a worker", 0, 1)
+        yield from Dispatcher(client, groups, on_death, on_idle).results(work)
+
+
+def _apply(
+    function: Callable[[Task], Result], numbered: Iterable[tuple[int, Task]]
+) -> Iterator[tuple[int, Result]]:
+    with one_blas_thread():
+        for place, task in numbered:
+            yield place, function(task)
+
+
+def _give_up(numbered: tuple[int, object]) -> NoReturn:
+    raise InputError(f"{shown(numbered[1])} failed. {WORKER_DIED} Use fewer jobs, or less data.")
