@@ -44,6 +44,13 @@ class Federation:
             total = total + model
             yield total / count if is_mean else model
 
+    def local_moves(self, model: Tensor, steps: range) -> Tensor:
+        """(clients, parameters): how far these local steps take each client from `model`."""
+        moves = model.new_empty(len(self._clients), len(model))
+        for members, cohort in self._cohorts:
+            moves[members] = cohort.moves(model, steps)
+        return moves
+
     def _rule(self) -> Callable[[Tensor, range], Tensor]:
         """One round, from the broadcast model to the next."""
         problem, settings, weights = self.problem, self.problem.settings, self._weights_by_round()
@@ -65,10 +72,7 @@ class Federation:
         )
 
         def combined(model: Tensor, steps: range) -> Tensor:
-            moves = model.new_empty(len(sizes), len(model))
-            for members, cohort in self._cohorts:
-                moves[members] = cohort.moves(model, steps)
-            return RULES[self._aggregation](state, model, moves)
+            return RULES[self._aggregation](state, model, self.local_moves(model, steps))
 
         return combined
 

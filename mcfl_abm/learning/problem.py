@@ -13,8 +13,9 @@ from torch import Tensor
 
 from mcfl_abm.data.dataset import Dataset
 from mcfl_abm.errors import SettingError
+from mcfl_abm.learning.decisions import Newsvendor, Portfolio
 from mcfl_abm.learning.dense import Dense
-from mcfl_abm.learning.losses import CrossEntropy, LeastSquares, Loss, Newsvendor, Portfolio
+from mcfl_abm.learning.losses import CrossEntropy, LeastSquares, Loss
 from mcfl_abm.learning.memory import explaining_lack_of_memory
 from mcfl_abm.learning.modules import CNNS, NUMBERS_AT_ONCE, ModuleNetwork
 from mcfl_abm.scenario.schema import Training
@@ -162,7 +163,7 @@ def _loss(dataset: Dataset, settings: Training, task: str) -> Loss:
     if task == "newsvendor":
         return Newsvendor(*units, settings.holding_cost, settings.backorder_cost)
     if task == "portfolio":
-        return Portfolio(*units, settings.risk_aversion)
+        return Portfolio(*units, settings.risk_aversion, settings.assets)
     return CrossEntropy(dataset.classes) if dataset.classes else LeastSquares()
 
 

@@ -1,14 +1,14 @@
 """Qi and Zhu's two toy experiments (§6.1 and §6.2): one parameter, and two owners of 8 samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from mcfl_abm.game.syncs import every
+from mcfl_abm.learning.decisions import Decision, Newsvendor, Portfolio
 from mcfl_abm.learning.dense import Dense
 from mcfl_abm.learning.federation import Federation
-from mcfl_abm.learning.losses import Decision, Newsvendor, Portfolio
 from mcfl_abm.learning.problem import Problem
 from mcfl_abm.scenario.schema import Training
 from mcfl_abm.scenario.streams import Stream
@@ -59,9 +59,22 @@ class Toy:
 
     def estimates(self, identities: int, local_steps: int) -> Floats:
         """The estimator after each synchronisation."""
-        federation = Federation(self.problem, np.split(np.arange(SAMPLES), identities))
+        models = self._federation(identities).models(every(local_steps, STEPS))
         with self.problem.running():
-            return np.array([float(m[0]) for m in federation.models(every(local_steps, STEPS))])
+            return np.array([float(model[0]) for model in models])
+
+    def local_estimates(self, identities: int, local_steps: int) -> Floats:
+        """(steps, identities): each identity's own estimator after each step, before averaging."""
+        federation, schedule = self._federation(identities), every(local_steps, STEPS)
+        paths, broadcast, done = [], self.problem.start, 0
+        with self.problem.running():
+            for sync_step, averaged in zip(schedule, federation.models(schedule), strict=True):
+                paths += [
+                    broadcast[0] + federation.local_moves(broadcast, range(done, step + 1))[:, 0]
+                    for step in range(done, sync_step)
+                ]
+                broadcast, done = averaged, sync_step
+        return torch.stack(paths).numpy()
 
     def in_sample_optimum(self) -> float:
         x, y, loss = self.x, self.y, self.design.loss
@@ -72,10 +85,20 @@ class Toy:
         inside = np.concatenate([kinks[:1] - 1, (kinks[1:] + kinks[:-1]) / 2, kinks[-1:] + 1])
         slopes = (np.where(np.outer(inside, x) > y, loss.holding, -loss.backorder) * x).mean(1)
         candidates = np.concatenate([kinks, -slopes / (2 * self.design.l2)])
-        costs = loss.cost(torch.tensor(np.outer(candidates, x)), torch.tensor(y)).mean(1).numpy()
-        return float(candidates[np.argmin(costs + self.design.l2 * candidates**2)])
+        return float(candidates[np.argmin(self.in_sample_loss(candidates))])
 
-    def decision_loss(self, estimate: float) -> float:
+    def in_sample_loss(self, estimates: Floats) -> Floats:
+        """What acting on each estimator costs per training sample, with the penalty."""
+        forecasts = torch.tensor(np.multiply.outer(estimates, self.x))
+        costs = self.design.loss.cost(forecasts, torch.tensor(self.y)).mean(-1).numpy()
+        return np.asarray(costs + self.design.l2 * estimates**2)
+
+    def decision_loss(self, estimate: float, assets: int = 1) -> float:
         """The mean cost of acting on this estimator, on fresh samples."""
         x, y = self.problem.features[SAMPLES:, 0], self.problem.targets[SAMPLES:]
-        return float(self.design.loss.cost(estimate * x, y).mean())
+        loss = self.design.loss
+        loss = replace(loss, assets=assets) if isinstance(loss, Portfolio) else loss
+        return float(loss.cost(estimate * x, y).mean())
+
+    def _federation(self, identities: int) -> Federation:
+        return Federation(self.problem, np.split(np.arange(SAMPLES), identities))

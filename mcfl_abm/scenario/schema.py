@@ -216,6 +216,7 @@ class Training(Struct, frozen=True):
     holding_cost: Positive = 0.1
     backorder_cost: Positive = 0.9
     risk_aversion: Positive = 0.5
+    assets: Annotated[int, Meta(ge=1, le=100, title="a whole number from 1 to 100")] = 1
     aggregation: Annotated[
         tuple[Aggregation, ...],
         Meta(title='one or a list of "fedavg", "egalitarian", "equity", "corefed" and "rank-core"'),

@@ -53,6 +53,11 @@ CORRECTIONS = [
     Correction(
         "0.2.0", "the core certificate", lambda scenario: bool(scenario.training.aggregation)
     ),
+    Correction(
+        "0.2.0",
+        "the decision score",
+        lambda scenario: getattr(scenario.data, "task", None) in ("newsvendor", "portfolio"),
+    ),
     Correction("0.2.0", "balanced-marginal with negative marginals", _balances_negative_marginals),
     Correction("0.2.0", "the sharing game at tiny prices", _shares_at_tiny_prices),
     Correction(

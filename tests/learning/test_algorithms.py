@@ -7,14 +7,14 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize
 from torch_oracles import federated_loop, flat, mean_loss, network_like, plain_cnn_like
 
 import mcfl_abm as mcfl
 from mcfl_abm.data.dataset import Dataset
 from mcfl_abm.learning.autograd import SteppedCohort
+from mcfl_abm.learning.decisions import Newsvendor, Portfolio, portfolios
 from mcfl_abm.learning.federation import Federation
-from mcfl_abm.learning.losses import Newsvendor, Portfolio
 from mcfl_abm.learning.problem import Problem
 from mcfl_abm.scenario.schema import Training
 
@@ -129,14 +129,42 @@ def test_the_newsvendors_written_gradient_is_autograds():
     assert costs.tolist() == pytest.approx([0.2, 1.8])
 
 
-@given(forecast=st.floats(-5, 5) | st.just(-1.0), aversion=st.floats(0.05, 5))
-def test_the_portfolio_weight_solves_the_quadratic_program(forecast, aversion):
-    def objective(w):
-        return aversion * (w * forecast - (1 - w)) ** 2 - w * forecast
+def equation_13(held, returns, aversion):
+    return aversion * (returns @ held - (1 - held.sum())) ** 2 - returns @ held
 
-    weight = float(Portfolio(0, 1, aversion).weights(torch.tensor(forecast, dtype=torch.float64)))
-    assert 0 <= weight <= 1
-    assert objective(weight) <= minimize_scalar(objective, bounds=(0, 1)).fun + 1e-12
+
+def least_over_holdings(objective, assets):
+    budget = {"type": "ineq", "fun": lambda held: 1 - held.sum()}
+    start = np.full(assets, 0.5 / assets)
+    return minimize(objective, start, bounds=[(0, 1)] * assets, constraints=budget, tol=1e-12).fun
+
+
+@given(
+    forecasts=st.lists(st.floats(-5, 5) | st.just(-1.0), min_size=1, max_size=5).map(np.array),
+    aversion=st.floats(0.05, 5),
+)
+def test_the_portfolio_weights_solve_the_quadratic_program(forecasts, aversion):
+    held = Portfolio(0, 1, aversion).weights(torch.tensor(forecasts)).numpy()
+    least = least_over_holdings(lambda w: equation_13(w, forecasts, aversion), len(forecasts))
+    assert held.min() >= 0 and held.sum() <= 1
+    assert equation_13(held, forecasts, aversion) <= least + 1e-7
+
+
+def test_a_portfolio_of_several_assets_is_scored_against_the_best_equal_holding():
+    problem = problem_of(task="portfolio", assets=3, risk_aversion=2.0)
+    rows, model = np.arange(50), trained(problem)[-1]
+    dealt = portfolios(50, 3).numpy()
+    returns = problem.targets.numpy()[dealt]
+    forecasts = problem.network.outputs(model, problem.inputs(rows))[0][dealt]
+    ours, foresight = (
+        np.mean([equation_13(*pair, 2) for pair in zip(held.numpy(), returns, strict=True)])
+        for held in map(problem.loss.weights, (forecasts, torch.tensor(returns)))
+    )
+    fixed = least_over_holdings(lambda w: equation_13(w.repeat(3) / 3, returns, 2).mean(), 1)
+    found = problem.sample(rows).figures(model)
+    assert {len(set(own)) for own in dealt} == {3}
+    assert found["decision_loss"] == pytest.approx(ours)
+    assert found["decision_score"] == pytest.approx((fixed - ours) / (fixed - foresight))
 
 
 def test_fedsgd_sampling_and_traffic_costs_reach_the_tables(clinics):

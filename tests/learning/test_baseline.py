@@ -10,8 +10,8 @@ from sklearn.dummy import DummyClassifier
 
 import mcfl_abm as mcfl
 from mcfl_abm.data.dataset import Dataset
+from mcfl_abm.learning.decisions import Newsvendor, Portfolio
 from mcfl_abm.learning.learning_curve import measure_curve
-from mcfl_abm.learning.losses import Newsvendor, Portfolio
 from mcfl_abm.learning.problem import Problem
 from mcfl_abm.learning.trainer import Trainer
 from mcfl_abm.scenario.schema import Training

@@ -244,11 +244,3 @@ def test_a_bound_below_a_starting_loss_gets_a_message():
         mcfl.InputError, match=r"utility_bound is 2, but owner \d starts with a loss of 2\.303"
     ):
         mcfl.run("fair-training", {"training.utility_bound": 2})
-
-
-def test_reproduce_corefed(cli):
-    table = cli("reproduce", "corefed", "--seeds", 1, "--set", "training.steps=3", "--json").json[
-        "table"
-    ]
-    assert table[0]["ours"] == pytest.approx(3, abs=0.1)
-    assert sum("halving" in row["quantity"] for row in table) == 4

@@ -15,14 +15,19 @@ from mcfl_abm.cli.json_output import print_json
 )
 @click.option("--out", metavar="DIR", help="[default: runs/reproduce-NAME]")
 @click.option("--seeds", type=click.IntRange(1, 100_000), metavar="N")
-@click.option("--data", metavar="PATH", help="For isic, FLamby's folder; for corefed, Adult.")
+@click.option(
+    "--data",
+    metavar="PATH",
+    multiple=True,
+    help="For isic, FLamby's folder. For corefed, any of Adult, MNIST and CIFAR-10, one each time.",
+)
 @options.assignments
 @options.as_json
 def reproduce(
     name: str,
     out: str | None,
     seeds: int | None,
-    data: str | None,
+    data: tuple[str, ...],
     assignments: tuple[str, ...],
     as_json: bool,
 ) -> None:
@@ -36,9 +41,13 @@ def reproduce(
     with display.progress_display(time_left=True) as progress:
         found = experiments.reproduce(Request(name, folder, seeds, data, overrides, progress))
     if as_json:
-        table = found.table.to_dict("records")
-        print_json({"out": str(folder), "title": found.title, "table": table})
+        tables = {"table": found.table, **found.more_tables}
+        records = {name: table.to_dict("records") for name, table in tables.items()}
+        print_json({"out": str(folder), "title": found.title, **records})
         return
     display.say(found.title)
+    for table in found.more_tables.values():
+        display.print_figures(table, left=2)
+        display.say()
     display.print_figures(found.table)
     display.print_path("Saved in", folder)

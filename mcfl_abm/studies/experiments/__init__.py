@@ -28,7 +28,8 @@ def reproduce(request: Request) -> Reproduction:
     with writing_to(request.out):
         request.out.mkdir(parents=True, exist_ok=True)
     found = EXPERIMENTS[request.name](request)
-    analysis.to_csv(found.table, request.out / "table.csv")
+    for name, table in {"table": found.table, **found.more_tables}.items():
+        analysis.to_csv(table, request.out / f"{name}.csv")
     with writing_to(request.out), durable(request.out / "figure.png") as file:
         found.figure.savefig(file, format="png", dpi=130)
     return found

@@ -3,11 +3,20 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mcfl_abm import analysis
+from mcfl_abm.analysis.plots import axes, literal
+from mcfl_abm.errors import counted
 from mcfl_abm.models.splitting import SplittingModel
-from mcfl_abm.store.results import Results
+from mcfl_abm.studies.experiments.corefed_table import (
+    RATIO,
+    SLIDES,
+    beside_the_slides,
+    utilities_by_seed,
+)
 from mcfl_abm.studies.experiments.request import Estimates, Reproduction, Request
 
 
@@ -15,38 +24,12 @@ def reproduce_corefed(request: Request) -> Reproduction:
     seeds = request.seeds or 5
     estimates = Estimates()
 
-    def swept(name: str, changes: dict[str, Any]) -> Results:
-        plan = {"scenario": "fair-training", "seeds": seeds, "set": changes | request.overrides}
-        return request.sweep(plan, name)
+    by_seed = utilities_by_seed(request, seeds)
+    for name, own in by_seed.groupby("data", sort=False):
+        _compare_rules(str(name), own, estimates)
 
-    pair = {"training.aggregation": ["fedavg", "corefed"], "owners.label_noise": 0.0}
-    sets = {
-        "digits": (
-            "2.66, 2.62 (MNIST, CIFAR-10)",
-            {
-                "training.model": "corefed-cnn",
-                "training.learning_rate": 0.2,
-                "training.l2": 0.0,
-                "training.precision": "float32",
-            },
-        )
-    }
-    if request.data:
-        sets["Adult"] = (
-            "2.80",
-            {
-                "data.source": request.data,
-                "data.target": "income",
-                "owners.sizes": [3000, 1500, 1000],
-            },
-        )
-    for name, (paper, changes) in sets.items():
-        ratios = analysis.rival_certificates(swept(name.lower(), pair | changes))
-        ours = ratios.query("arm == 'corefed' and rival == 'fedavg'")["certificate"]
-        estimates.add(f"{name}: Σ U(fedavg) / U(corefed)", paper, ours)
-        estimates.add(f"{name}: share of seeds below 3", "its run is", ours < 3)
-
-    noisy = swept("noisy", {})
+    plan = {"scenario": "fair-training", "seeds": seeds, "set": request.overrides}
+    noisy = request.sweep(plan, "noisy")
     for (arm, is_noisy), own in noisy.fairness.groupby(
         ["arm", noisy.fairness["owner"] == "owner 3"], sort=False
     ):
@@ -63,10 +46,38 @@ def reproduce_corefed(request: Request) -> Reproduction:
             ]
             estimates.add(f"{rule}, {weights} weights: utility gained by halving", "", gains)
 
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    analysis.plot_fairness(noisy, ax=figure.subplots()).set_title("Owner 3 has noisy labels")
-    remark = "" if request.data else "; Adult is left out without --data"
-    return Reproduction(f"CoreFed, over {seeds} seeds{remark}", estimates.table(), figure)
+    figure = Figure(figsize=(12, 4.2), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    _plot_ratios(by_seed, left)
+    analysis.plot_fairness(noisy, ax=right).set_title("The digits, with noisy labels for owner 3")
+    remark = "" if request.data else "; Adult, MNIST and CIFAR-10 need --data"
+    title = f"CoreFed, over {counted(seeds, 'seed')}{remark}"
+    return Reproduction(title, estimates.table(), figure, {"table_1": beside_the_slides(by_seed)})
+
+
+def _compare_rules(name: str, by_seed: pd.DataFrame, estimates: Estimates) -> None:
+    fedavg, corefed = (by_seed[by_seed["rule"] == rule] for rule in ("fedavg", "corefed"))
+    slides, stated = SLIDES[SLIDES["data"] == name], ["", "", ""]
+    if len(slides):
+        before, after = slides["U(Multi)"]
+        stated = [f"{slides[RATIO].max():.2f}", "its run is", f"{after / before:.2f}"]
+    owners = by_seed.filter(like="agent ").shape[1]
+    gains = corefed["U(Multi)"].to_numpy() / fedavg["U(Multi)"].to_numpy()
+    estimates.add(f"{name}: {RATIO}", stated[0], corefed[RATIO])
+    estimates.add(f"{name}: share of seeds below {owners}", stated[1], corefed[RATIO] < owners)
+    estimates.add(f"{name}: U(Multi), corefed over fedavg", stated[2], gains)
+
+
+def _plot_ratios(by_seed: pd.DataFrame, ax: Axes) -> None:
+    axes(ax, "", RATIO, "Table 1: the slides claim a sum below the line")
+    ours = by_seed.dropna(subset=RATIO)
+    slides = SLIDES[SLIDES["data"].isin(ours["data"])].dropna(subset=RATIO)
+    ax.plot(ours["data"].map(literal), ours[RATIO], "o", alpha=0.6, label="ours, one for each seed")
+    if len(slides):
+        ax.plot(slides["data"], slides[RATIO], "s", color="0.4", label="the slides")
+    ax.axhline(ours.filter(like="agent ").shape[1], color="0.7", linewidth=0.8)
+    ax.margins(x=0.15)
+    ax.legend(frameon=False)
 
 
 def _gain_from_halving(rule: str, weights: str, seed: int, overrides: dict[str, Any]) -> float:

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from mcfl_abm.analysis.plots import axes
 from mcfl_abm.analysis.statistics import interval
-from mcfl_abm.errors import InputError
-from mcfl_abm.scenario.population import HOSPITALS, largest_remainders
+from mcfl_abm.errors import InputError, counted
+from mcfl_abm.studies.experiments.isic_stand_in import stand_in
 from mcfl_abm.studies.experiments.request import Reproduction, Request
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
@@ -26,28 +26,19 @@ _TABLE_1 = {
     (60, 48): (0.5584, -54.35),
 }
 _PRICE, _BASE_ACCURACY, _SYNC_COST = 371.2, 0.5, 1.584
-_STAND_IN_IMAGES, _STAND_IN_SIDE = 1200, 14
 
 
 def reproduce_isic(request: Request) -> Reproduction:
+    if len(request.data) > 1:
+        raise InputError("isic takes --data once. Give Fed-ISIC2019's folder alone.")
+    source = Path(next(iter(request.data), FASHION_MNIST))
+    is_real = bool(request.data) and not any(source.glob("*idx3-ubyte*"))
     training = {"model": "cnn", "optimizer": "adam", "batch_size": 32, "step": "epoch", "steps": 48}
     scenario: dict[str, Any] = {"training": training, "platform": {"mechanisms": ["equal"]}}
-    is_real = request.data is not None and not any(Path(request.data).glob("*idx3-ubyte*"))
     if is_real:
-        scenario["data"] = {"source": request.data, "image_size": 224}
+        scenario["data"] = {"source": str(source), "image_size": 224}
     else:
-        source = Path(request.data or FASHION_MNIST)
-        if not source.exists():
-            raise InputError(
-                "Give Fed-ISIC2019's folder as --data. For the stand-in, install Debian's "
-                "dataset-fashion-mnist, or give a folder with Fashion-MNIST's IDX files as --data."
-            )
-        scenario["data"] = {
-            "source": str(source),
-            "image_size": _STAND_IN_SIDE,
-            "test_fraction": 0.02,
-        }
-        scenario["owners"] = {"sizes": largest_remainders(_STAND_IN_IMAGES, HOSPITALS).tolist()}
+        scenario |= stand_in(source, request.out / "stand-in.npz")
     steps = request.overrides.get("training.steps", 48)
     counts = (
         {syncs: max(1, syncs * steps // 48) for _, syncs in _TABLE_1}
@@ -63,9 +54,17 @@ def reproduce_isic(request: Request) -> Reproduction:
     plan = {"scenario": scenario, "seeds": seeds, "set": request.overrides, "grid": grid}
     results = request.sweep(plan, "sweep", jobs=1 if is_real else None)
 
+    table = _beside_table_1(results.summary, counts)
+    table.insert(0, "data", "Fed-ISIC2019" if is_real else "stand-in")
+    data = "Fed-ISIC2019" if is_real else "a STAND-IN (Fashion-MNIST)"
+    title = f"Table 1 on {data}, over {counted(seeds, 'seed')}"
+    return Reproduction(title, table, _figure(table, data))
+
+
+def _beside_table_1(summary: pd.DataFrame, counts: dict[int, int]) -> pd.DataFrame:
+    """`counts` maps the paper's synchronisations to those that were run."""
     rows = []
     for (identities, syncs), (accuracy, efficiency) in _TABLE_1.items():
-        summary = results.summary
         is_here = (summary["owners.max_identities"] == identities // 6) & (
             summary["n_sync"] == counts[syncs]
         )
@@ -75,10 +74,10 @@ def reproduce_isic(request: Request) -> Reproduction:
             (identities, counts[syncs], accuracy, ours.mean(), *interval(ours), efficiency, worth)
         )
     columns = ["identities", "n_sync", "paper_accuracy", "accuracy", "low", "high"]
-    table = pd.DataFrame(rows, columns=[*columns, "paper_efficiency", "efficiency"])
-    data = "Fed-ISIC2019" if is_real else "a STAND-IN (Fashion-MNIST)"
-    table.insert(0, "data", "Fed-ISIC2019" if is_real else "stand-in")
+    return pd.DataFrame(rows, columns=[*columns, "paper_efficiency", "efficiency"])
 
+
+def _figure(table: pd.DataFrame, data: str) -> Figure:
     figure = Figure(figsize=(8, 4), layout="constrained")
     ax = axes(figure.subplots(), "Identities / synchronisations", "Test accuracy", "")
     places = [f"{k} / {n}" for k, n in zip(table["identities"], table["n_sync"], strict=True)]
@@ -86,4 +85,4 @@ def reproduce_isic(request: Request) -> Reproduction:
     ax.errorbar(places, table["accuracy"], np.abs(spread), fmt="o", label=f"ours, on {data}")
     ax.plot(places, table["paper_accuracy"], "s", color="0.4", label="the paper, on Fed-ISIC2019")
     ax.legend(frameon=False)
-    return Reproduction(f"Table 1 on {data}, over {seeds} seeds", table, figure)
+    return figure

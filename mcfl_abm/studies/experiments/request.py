@@ -1,7 +1,7 @@
 """What an experiment is asked for, and what it gives back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,12 @@ from mcfl_abm.store.results import Results
 
 @dataclass(frozen=True)
 class Request:
+    """What the command was given. Without `seeds`, each experiment has its own number."""
+
     name: str
     out: Path
     seeds: int | None
-    data: str | None
+    data: tuple[str, ...]
     overrides: dict[str, Any]
     progress: Progress
 
@@ -54,9 +56,12 @@ class Estimates:
 
 @dataclass(frozen=True)
 class Reproduction:
+    """`more_tables` are saved beside `table`, each under its name."""
+
     title: str
     table: pd.DataFrame
     figure: Figure
+    more_tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.figure.suptitle(self.title, fontsize=11)

@@ -1,15 +1,22 @@
 """Qi and Zhu's Figures 5 to 8: the newsvendor and the portfolio, over many draws."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mcfl_abm.analysis.plots import axes
 from mcfl_abm.analysis.style import OWNER_COLOURS
+from mcfl_abm.errors import counted
 from mcfl_abm.game.syncs import every
 from mcfl_abm.studies.experiments.request import Estimates, Reproduction, Request
 
+if TYPE_CHECKING:
+    from mcfl_abm.learning.toys import Toy
+
+_PAPERS_PANELS = ((2, 10), (4, 10), (4, 3))  # Identities, local steps.
+_ASSETS = {"newsvendor": (1,), "portfolio": (1, 10)}  # The paper does not say how many it has.
 _TOY_TOLERANCES = {"newsvendor": 1e-1, "portfolio": 1e-3}  # Of Figures 5(c) and 7(c).
 
 
@@ -19,14 +26,15 @@ def reproduce_toy(request: Request) -> Reproduction:
     seeds = request.seeds or 200
     arms = [(2, 10), (4, 10), (8, 10), (16, 10), (4, 3)]  # Identities, local steps.
     paths: dict[tuple[int, int], list[Any]] = {arm: [] for arm in arms}
-    optima, losses = np.empty(seeds), np.empty((seeds, len(arms)))
+    assets = _ASSETS[request.name]
+    optima, losses = np.empty(seeds), np.empty((len(assets), seeds, len(arms)))
     for seed in range(seeds):
         request.progress("Training", seed, seeds)
         toy = Toy(request.name, seed)
         optima[seed] = toy.in_sample_optimum()
         for column, arm in enumerate(arms):
             paths[arm].append(toy.estimates(*arm))
-            losses[seed, column] = toy.decision_loss(paths[arm][-1][-1])
+            losses[:, seed, column] = [toy.decision_loss(paths[arm][-1][-1], d) for d in assets]
     errors = {arm: np.abs(np.array(paths[arm]) - optima[:, None]) for arm in arms}
     final = {arm: np.array(paths[arm])[:, -1] for arm in arms}
 
@@ -46,20 +54,51 @@ def reproduce_toy(request: Request) -> Reproduction:
     for arm, paper in (((4, 10), "its draw is not"), ((4, 3), "its draw is")):
         is_near = np.abs(final[arm] - final[honest]) <= tolerance
         estimates.add(f"share within {tolerance:g} of honest, {named(arm)}", paper, is_near)
-    estimates.add("decision loss, 4 less 2 identities", "above 0", losses[:, 1] - losses[:, 0])
+    extra = losses[..., 1:] - losses[..., :1]
+    labels = [f", {counted(d, 'asset')}" if len(assets) > 1 else "" for d in assets]
+    for label, own in zip(labels, extra, strict=True):
+        estimates.add(f"decision loss, 4 less 2 identities{label}", "above 0", own[:, 0])
 
-    figure = Figure(figsize=(11, 4), layout="constrained")
-    left, right = figure.subplots(1, 2)
+    figure = Figure(figsize=(12, 10.5), layout="constrained")
+    grid = figure.add_gridspec(2, height_ratios=[3, 2])
+    one_draw, all_draws = map(figure.add_subfigure, (grid[0], grid[1]))
+    one_draw.suptitle("One draw, as in the paper: the first seed", fontsize=11)
+    all_draws.suptitle("All the draws", fontsize=11)
+    first, panels = Toy(request.name, 0), one_draw.subplots(2, 3, sharex=True, sharey="row")
+    for arm, (above, below) in zip(_PAPERS_PANELS, panels.T, strict=True):
+        axes(above, "", "Estimator", named(arm))
+        axes(below, "Step", "Decision loss on the 16 samples", "")
+        _plot_paths(first, *arm, above, below)
+    panels[0, 0].legend(frameon=False)
+
+    left, right = all_draws.subplots(1, 2)
     axes(left, "Step", "Distance from the in-sample optimum", "Median and quartiles")
     for arm, ink in zip(arms, OWNER_COLOURS, strict=False):
         low, middle, high = np.quantile(errors[arm], [0.25, 0.5, 0.75], axis=0)
         left.semilogy(every(arm[1], STEPS), middle, marker=".", color=ink, label=named(arm))
         left.fill_between(every(arm[1], STEPS), low, high, color=ink, alpha=0.12, lw=0)
     left.legend(frameon=False, fontsize=8)
-    axes(right, "", "Decision loss less that of 2 identities", "On fresh samples, without outliers")
-    labels = [named(arm).replace(", ", "\n") for arm in arms[1:]]
-    right.boxplot(losses[:, 1:] - losses[:, :1], tick_labels=labels, showfliers=False)
+    heading = f"On fresh samples{labels[-1]}, without outliers"
+    axes(right, "", "Decision loss less that of 2 identities", heading)
+    ticks = [named(arm).replace(", ", "\n") for arm in arms[1:]]
+    right.boxplot(extra[-1], tick_labels=ticks, showfliers=False)
     right.axhline(0, color="0.7", linewidth=0.8)
     numbers = {"newsvendor": "5 and 6", "portfolio": "7 and 8"}[request.name]
     table = estimates.table()
     return Reproduction(f"Figures {numbers}, {request.name}, over {seeds:,} seeds", table, figure)
+
+
+def _plot_paths(toy: "Toy", identities: int, local_steps: int, above: Axes, below: Axes) -> None:
+    """Each identity's estimator drifts off between synchronisations, and returns to the mean."""
+    local = toy.local_estimates(identities, local_steps)
+    synced = np.array([0, *every(local_steps, len(local))])
+    averaged = np.r_[toy.design.start, toy.estimates(identities, local_steps)]
+    optimum = np.array(toy.in_sample_optimum())
+    for ax, shown in (above, np.asarray), (below, toy.in_sample_loss):
+        for start, end, broadcast in zip(synced, synced[1:], averaged, strict=False):
+            path = np.vstack([np.full(identities, broadcast), local[start:end]])
+            ax.set_prop_cycle(color=OWNER_COLOURS[:identities])
+            lines = ax.plot(range(start, end + 1), shown(path), linewidth=1)
+        lines[0].set_label("an identity's own")
+        ax.plot(synced, shown(averaged), "o", color="black", markersize=4, label="the average")
+        ax.axhline(float(shown(optimum)), color="0.5", linestyle=":", label="in-sample optimum")
