@@ -10,9 +10,11 @@ import numpy as np
 import mcfl_abm as mcfl
 from benchmarks.measure import Row, peak_megabytes, seconds
 from mcfl_abm.data.partition import apportion
-from mcfl_abm.game import splitting
-from mcfl_abm.game.costs import Terms
-from mcfl_abm.game.mechanisms import MECHANISMS
+from mcfl_abm.game.moves import Profile
+from mcfl_abm.game.shortcuts import counts
+from mcfl_abm.game.splitting import Consortium, SplittingGame
+from mcfl_abm.game.terms import Rules, Terms
+from mcfl_abm.mechanisms import MECHANISMS
 from mcfl_abm.scenario.population import HOSPITALS
 from mcfl_abm.value import curves
 from mcfl_abm.value.counts import tabulate
@@ -27,6 +29,7 @@ def _to_rest(**keywords: object) -> None:
 
 def _misses(kind: str, trials: int) -> int:
     rng, misses = np.random.default_rng(0), 0
+    searched = [name for name, rule in MECHANISMS.items() if rule.is_exact_by_count]
     for _ in range(trials):
         size, rivals = int(rng.integers(6, 17)), rng.integers(1, 12, rng.integers(1, 4)).tolist()
         total = size + sum(rivals)
@@ -35,12 +38,12 @@ def _misses(kind: str, trials: int) -> int:
             "convex": curves.Power(rng.uniform(1.1, 2)),
             "kinked": curves.Table(tuple((n, rng.random()) for n in range(3, total, 4))),
         }[kind]
-        v, rule = tabulate(curve, total), MECHANISMS[rng.choice(list(MECHANISMS))]
+        v, rule = tabulate(curve, total), Rules(rng.choice(searched))
         costs = rng.random(2) * rng.integers(2, size=2) * v.table.max() / total
-        terms, profile = Terms(size, int(rng.integers(2, size)), *costs), ((), tuple(rivals))
-        exact = splitting.SplittingGame(rule, v, [terms]).situation(0, profile).options.best
-        with patch.object(splitting, "can_enumerate", lambda *_: False):
-            found = splitting.SplittingGame(rule, v, [terms]).situation(0, profile).options.best
+        terms, profile = Terms(size, int(rng.integers(2, size)), *costs), Profile.of([(), rivals])
+        exact = SplittingGame(Consortium([terms], v), rule).choices(0, profile).best
+        with patch.object(counts, "can_enumerate", lambda *_: False):
+            found = SplittingGame(Consortium([terms], v), rule).choices(0, profile).best
         misses += exact.utility - found.utility > 1e-9 * abs(exact.utility) + 1e-12
     return misses
 

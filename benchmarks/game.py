@@ -11,11 +11,12 @@ import mcfl_abm as mcfl
 from benchmarks import peers
 from benchmarks.measure import Row, seconds
 from mcfl_abm.data.partition import apportion
-from mcfl_abm.game.costs import Terms
-from mcfl_abm.game.mechanisms import shapley
-from mcfl_abm.game.situation import Choices
+from mcfl_abm.game.moves import Profile
+from mcfl_abm.game.shortcuts.counts import CountChoices
 from mcfl_abm.game.splits import even
-from mcfl_abm.game.splitting import SplittingGame
+from mcfl_abm.game.splitting import Consortium, SplittingGame
+from mcfl_abm.game.terms import Rules, Terms
+from mcfl_abm.mechanisms.exact.generating import MultiChoice
 from mcfl_abm.scenario.population import HOSPITALS
 from mcfl_abm.types import Ints
 from mcfl_abm.value.counts import CountValue, tabulate
@@ -41,7 +42,7 @@ def _multi_choice(sizes: Ints, many_samples: int, budget: float) -> Iterator[Row
         smooth = tabulate(Power(), int(profile.sum()))
         unfitted = CountValue(smooth.table, smooth.gains)
         unfitted.fit = None
-        ways = partial(shapley, profile, smooth), partial(shapley, profile, unfitted)
+        ways = partial(MultiChoice(), profile, smooth), partial(MultiChoice(), profile, unfitted)
         np.testing.assert_allclose(*(way() for way in ways), rtol=1e-9)
         unit, *taken = seconds(fft, *ways, budget=budget)
         for kind, ours in zip(("smooth v", "any v"), taken, strict=True):
@@ -51,16 +52,18 @@ def _multi_choice(sizes: Ints, many_samples: int, budget: float) -> Iterator[Row
 def _best_response(sizes: Ints, budget: float) -> Row:
     v = tabulate(Power(), int(sizes.sum()))
     terms = Terms(int(sizes[0]), 10, data_cost=0.9 / v.table[-1])
-    honest = tuple((size,) for size in sizes.tolist())
+    honest = Profile.of((size,) for size in sizes.tolist())
     pairs = [(amount, count) for count in range(1, 11) for amount in range(count, terms.size + 1)]
     everything, chosen = even(*np.array(pairs).T), set()
 
-    def options() -> Choices:
-        return SplittingGame(shapley, v, [terms]).situation(0, honest).options
+    def options() -> CountChoices:
+        choices = SplittingGame(Consortium([terms], v), Rules("shapley")).choices(0, honest)
+        assert isinstance(choices, CountChoices)
+        return choices
 
     search, scan = seconds(
         lambda: chosen.add(options().best.action),
-        lambda: chosen.add(everything.action(options().utilities(everything).argmax())),
+        lambda: chosen.add(everything.action(options().of_splits(everything).argmax())),
         budget=budget,
     )
     assert len(chosen) == 1

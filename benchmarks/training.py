@@ -11,12 +11,12 @@ from torch_oracles import federated_loop, flat, network_like, plain_cnn_like
 import mcfl_abm as mcfl
 from benchmarks import peers
 from benchmarks.measure import Row, seconds
+from mcfl_abm.assembly.setting import Setting
 from mcfl_abm.data.partition import apportion
-from mcfl_abm.game.syncs import every
 from mcfl_abm.learning.cohorts import Clients
 from mcfl_abm.learning.federation import Federation
 from mcfl_abm.learning.problem import Problem
-from mcfl_abm.models.setting import Setting
+from mcfl_abm.learning.schedules import every
 from mcfl_abm.scenario.files import load_scenario
 
 _CALLS = 3  # Timed calls that even the slowest baseline gets, after one to warm up.

@@ -6,13 +6,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from mcfl_abm.data.sources import read_object
-from mcfl_abm.models.setting import Setting
-from mcfl_abm.models.workshop import Workshop, reading
+from mcfl_abm.assembly.setting import Setting, open_setting
 from mcfl_abm.process import one_blas_thread, sigterm_as_ctrl_c
 from mcfl_abm.progress import Progress, reporting_to, silent
 from mcfl_abm.runner import run_details, simulate
-from mcfl_abm.scenario.files import IN_MEMORY, ScenarioSource, blamed_on, load_scenario
+from mcfl_abm.scenario.files import ScenarioSource, blamed_on
 from mcfl_abm.store.folder import check_destination, fresh_folder, write_run
 from mcfl_abm.store.manifest import new_manifest
 from mcfl_abm.store.results import Results, load
@@ -68,13 +66,3 @@ def run_and_save(
     for warning in outcome.warnings:
         _log.warning("%s", warning)
     return load(folder)
-
-
-def open_setting(
-    source: ScenarioSource, overrides: Mapping[str, Any] | None, data: Any = None
-) -> Setting:
-    if data is None:
-        return Setting(load_scenario(source, overrides))
-    scenario = load_scenario(source, {**(overrides or {}), "data.source": IN_MEMORY})
-    assert scenario.data is not None
-    return Setting(scenario, Workshop({reading(scenario.data): read_object(data, scenario.data)}))

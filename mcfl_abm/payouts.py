@@ -1,5 +1,6 @@
 """`shares`: the payouts of one profile, with the caller's input checked."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -7,9 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcfl_abm.errors import InputError, shown
-from mcfl_abm.game.mechanisms import MECHANISMS
-from mcfl_abm.game.net import OnNetValue
-from mcfl_abm.game.weighted import Weighted
+from mcfl_abm.mechanisms import MECHANISMS, weighted_shapley
+from mcfl_abm.mechanisms.draws import standard_errors
+from mcfl_abm.mechanisms.guarded import guarded_rule
+from mcfl_abm.mechanisms.rule import Rule
+from mcfl_abm.plugins import users_code
 from mcfl_abm.scenario.keys import read_value, require_choice
 from mcfl_abm.scenario.overrides import parse_value_words
 from mcfl_abm.scenario.parse import parse_value
@@ -17,13 +20,14 @@ from mcfl_abm.types import Floats, Ints
 from mcfl_abm.value.counts import MAX_SAMPLES, CountValue, tabulate, value_of
 from mcfl_abm.value.curves import Curve, NonNegative
 
+_log = logging.getLogger("mcfl_abm")
 ValueLike = str | Callable[[Any], Any] | ArrayLike
 
 
 def shares(
     sizes: ArrayLike,
     value: ValueLike = "power",
-    mechanism: str = "shapley",
+    mechanism: str | Callable[..., Any] = "shapley",
     *,
     weights: Callable[[Any], Any] | ArrayLike | None = None,
     net_value_cost: float = 0.0,
@@ -31,7 +35,8 @@ def shares(
     """Return each identity's payout.
 
     `value` is a vectorised function of the sample count, an array v[0..N], or a kind such as
-    "power:exponent=0.3". It must give v(0) = 0. `weights` are the level weights of "shapley", as
+    "power:exponent=0.3". It must give v(0) = 0. `mechanism` is a name or a function (sizes, v).
+    `weights` are the level weights of "shapley", as
     a function or an array from level 0; the default is linear. With `net_value_cost` = C, the
     mechanism shares v(n) - C * identities ** 0.75.
     """
@@ -41,21 +46,42 @@ def shares(
 def payouts_and_value(
     sizes: ArrayLike,
     value: ValueLike,
-    mechanism: str,
+    mechanism: str | Callable[..., Any],
     weights: Callable[[Any], Any] | ArrayLike | None = None,
     net_value_cost: float = 0.0,
 ) -> tuple[Floats, float]:
-    require_choice("mechanism", mechanism, MECHANISMS)
+    rule = _rule(mechanism)
     charge = read_value("net_value_cost", net_value_cost, NonNegative)
     whole = _checked_sizes(sizes)
     v = _tabulated(value, max(1, int(whole.sum())))
     if len(whole) == 0:
         return np.zeros(0), 0.0
-    rule = MECHANISMS[mechanism] if weights is None else _weighted(mechanism, weights, whole.max())
-    return (OnNetValue(rule, charge) if charge else rule)(whole, v), float(v[whole.sum()])
+    if weights is not None:
+        rule = _weighted(mechanism, weights, whole.max())
+    draws = rule.draws(v.worth_of_sizes(whole), charge)
+    if len(draws) > 1:
+        _log.warning(
+            "With %d identities these payouts are sampled. Their standard errors are up to %.2g.",
+            len(whole),
+            standard_errors(draws).max(),
+        )
+    return draws.mean(0), float(v[whole.sum()])
 
 
-def _weighted(mechanism: str, weights: Callable[[Any], Any] | ArrayLike, top: int) -> Weighted:
+def _rule(mechanism: str | Callable[..., Any]) -> Rule:
+    if isinstance(mechanism, str):
+        require_choice(
+            "mechanism", mechanism, [n for n, r in MECHANISMS.items() if not r.needs_rows]
+        )
+        return MECHANISMS[mechanism]
+    if not callable(mechanism):
+        raise InputError(f"mechanism is {shown(mechanism)}. Give a name, or a function (sizes, v).")
+    name = getattr(mechanism, "__name__", type(mechanism).__name__)
+    with users_code(name):
+        return guarded_rule(name, mechanism() if isinstance(mechanism, type) else mechanism)
+
+
+def _weighted(mechanism: object, weights: Callable[[Any], Any] | ArrayLike, top: int) -> Rule:
     if mechanism != "shapley":
         raise InputError(f"weights belong to 'shapley', not {shown(mechanism)}. Leave them out.")
     table = np.array(weights(np.arange(top + 1.0)) if callable(weights) else weights, dtype=float)
@@ -67,7 +93,7 @@ def _weighted(mechanism: str, weights: Callable[[Any], Any] | ArrayLike, top: in
             f"weights is {shown(table.tolist())}, but levels 1 to {top} need positive weights "
             "that never fall. An array starts at level 0."
         )
-    return Weighted(lambda t: levels[np.minimum(t, top).astype(np.int64) - 1])
+    return weighted_shapley(lambda t: levels[np.minimum(t, top).astype(np.int64) - 1])
 
 
 def _checked_sizes(sizes: ArrayLike) -> Ints:

@@ -5,10 +5,12 @@ from typing import Any
 
 import msgspec
 
+from mcfl_abm.assembly.setting import Setting
+from mcfl_abm.assembly.values import priced
 from mcfl_abm.data.describe import describe
-from mcfl_abm.models.logs import curve_rows, gains_alone, labelled, play_rows, result_rows
-from mcfl_abm.models.setting import Setting
-from mcfl_abm.models.sharing import model_of
+from mcfl_abm.measures.rows import curve_rows, gains_alone, result_rows
+from mcfl_abm.models.arms import labelled, model_of
+from mcfl_abm.models.reporters import play_rows
 from mcfl_abm.progress import Progress as Progress
 from mcfl_abm.progress import silent as silent
 from mcfl_abm.scenario.parse import to_dict
@@ -50,12 +52,13 @@ def simulate(setting: Setting, progress: Progress = silent) -> Outcome:
         arm = variant.arm_name(mechanism)
         progress(f"{arm}: owners respond", 1 + 2 * number, parts)
         model = model_of(variant, mechanism)
-        gains = gains_alone(model) if setting.scenario.game == "splitting" else []
+        gains = gains_alone(variant, model.platform.snapshot)
         model.play()
         progress(f"{arm}: training", 2 + 2 * number, parts)
         for gain, owner in zip(gains, model.owners, strict=False):
             gain["final_utility"] = owner.standing.utility
-        for name, rows in {"gains": gains, **play_rows(model), **result_rows(model)}.items():
+        results = result_rows(variant, model.platform.snapshot)
+        for name, rows in {"gains": gains, **play_rows(model), **results}.items():
             outcome.rows[name] += labelled(model, rows)
     outcome.warnings += _arm_warnings(outcome.rows["summary"])
     return outcome
@@ -67,7 +70,10 @@ def run_details(setting: Setting, outcome: Outcome) -> dict[str, Any]:
     shape = ("increasing", "concave", "strictly_concave") if isinstance(v, CountValue) else ()
     value: dict[str, Any] = {trait: getattr(v, trait) for trait in shape}
     if curve is not None:
-        value |= {"fit": msgspec.to_builtins(setting.priced(curve.fit)), "r2": curve.r_squared}
+        value |= {
+            "fit": msgspec.to_builtins(priced(setting.scenario, curve.fit)),
+            "r2": curve.r_squared,
+        }
     return {
         "scenario": to_dict(setting.scenario),
         "seed": setting.scenario.seed,

@@ -9,17 +9,11 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Numbers = NDArray[Any]  # Whole, real or complex.
 
-Action = tuple[int, ...]
-"""Samples per identity, largest first. The empty action stays out."""
-
-Profile = tuple[Action, ...]
-"""One action per owner."""
-
 Certificate = Literal["exact", "theorem", "searched"]
+"""How a best response is known: every move was tried, a theorem names it, or neither."""
+
 Status = Literal["equilibrium", "stalled", "cycle", "max_rounds"]
 
 Row = dict[str, Any]
 Rows = dict[str, list[Row]]
 """Each table's rows. A column that a row leaves out is null."""
-
-SHARING_RULES = ("none", "threshold", "shaping", "cost-sharing", "mshap")

@@ -53,10 +53,10 @@ def proportional(sizes, v):
 
 
 def balanced_marginal(sizes, v):
-    gains = marginal(sizes, v)
-    return (
-        v[sum(sizes)] * gains / gains.sum() if abs(gains.sum()) > 1e-13 else proportional(sizes, v)
-    )
+    """Those whose contribution has the sign of the whole share it; failing them, all by size."""
+    whole = v[sum(sizes)]
+    claims = np.array([max(gain * np.sign(whole), 0) for gain in marginal(sizes, v)])
+    return whole * claims / claims.sum() if claims.sum() > 1e-13 else proportional(sizes, v)
 
 
 def anonymous_shapley(sizes, v):

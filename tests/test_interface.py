@@ -15,8 +15,8 @@ SIGNATURES = {
     "shares": "sizes value mechanism weights net_value_cost",
     "veto_core": "utility weights epsilon",
     "veto_epsilon": "own drawn weights risk",
-    "SplittingModel": "scenario mechanism run_seed rng kwargs",
-    "SharingModel": "scenario mechanism run_seed rng kwargs",
+    "SplittingModel": "scenario mechanism run_seed rng data kwargs",
+    "SharingModel": "scenario mechanism run_seed rng data kwargs",
 }
 MODEL_NAMES = (
     "play change_rules train equilibria round status profile honest_profile max_regret network "

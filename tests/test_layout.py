@@ -1,15 +1,18 @@
 import ast
+from functools import cache
+
+import networkx as nx
 
 LAYERS = [
-    {"errors", "text", "process", "rounding", "wide_tables", "progress", "types"},
+    {"errors", "text", "process", "rounding", "wide_tables", "progress", "types", "peaks"},
     {"value", "fairness", "plugins"},
     {"mechanisms"},
     {"game"},
-    {"scenario"},
-    {"data", "payouts"},
+    {"scenario", "agents"},
+    {"data", "payouts", "store"},
     {"learning"},
-    {"agents"},
-    {"models", "store"},
+    {"assembly"},
+    {"models", "measures"},
     {"runner"},
     {"api"},
     {"batch", "analysis"},
@@ -20,23 +23,54 @@ LAYERS = [
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 
 
+@cache
 def imports(root):
-    for path in (root / "mcfl_abm").rglob("*.py"):
-        part = path.relative_to(root).parts[1].removesuffix(".py")
+    """A graph from each module to the modules and libraries that it imports, late ones too."""
+    paths = {
+        ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (root / "mcfl_abm").rglob("*.py")
+    }
+    graph = nx.DiGraph()
+    for module, path in paths.items():
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
-                yield from ((part, alias.name.split(".")) for alias in node.names)
+                graph.add_edges_from((module, alias.name) for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
-                yield from ((part, [*node.module.split("."), alias.name]) for alias in node.names)
+                for alias in node.names:
+                    inner = f"{node.module}.{alias.name}"
+                    if alias.name != "__version__":
+                        graph.add_edge(module, inner if inner in paths else node.module)
+    return graph
+
+
+def part(module):
+    return [*module.split("."), "__init__"][1]
+
+
+def importers(root, prefix):
+    return {a for a, b in imports(root).edges if f"{b}.".startswith(f"{prefix}.")}
 
 
 def test_imports_go_one_way(root):
-    edges = {(part, path[1]) for part, path in imports(root) if path[0] == "mcfl_abm"}
-    upward = [(a, b) for a, b in edges if b not in (a, "__version__") and RANK[b] >= RANK[a]]
+    edges = {(part(a), part(b)) for a, b in imports(root).edges if b.startswith("mcfl_abm")}
     assert ("runner", "models") in edges
-    assert upward == []
+    assert [(a, b) for a, b in edges if a != b and RANK[b] >= RANK[a]] == []
+
+
+def test_no_modules_import_each_other_in_a_circle(root):
+    graph = imports(root)
+    assert graph.has_edge("mcfl_abm.game.splitting", "mcfl_abm.game.protocol")
+    assert [group for group in nx.strongly_connected_components(graph) if len(group) > 1] == []
 
 
 def test_only_learning_imports_torch_and_the_game_is_free_of_mesa(root):
-    assert {part for part, path in imports(root) if path[0] == "torch"} == {"learning"}
-    assert not {path[0] for part, path in imports(root) if part == "game"} & {"mesa", "pandas"}
+    assert set(map(part, importers(root, "torch"))) == {"learning"}
+    heavy = set(map(part, importers(root, "mesa") | importers(root, "pandas")))
+    assert not heavy & {"value", "fairness", "mechanisms", "game"}
+    assert "measures" not in set(map(part, importers(root, "mesa")))
+
+
+def test_exact_solvers_are_reached_only_through_the_registry_and_the_shortcuts(root):
+    inside = ("mcfl_abm.mechanisms.exact", "mcfl_abm.game.shortcuts")
+    users = importers(root, "mcfl_abm.mechanisms.exact")
+    assert {module for module in users if not module.startswith(inside)} == {"mcfl_abm.mechanisms"}

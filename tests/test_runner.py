@@ -48,7 +48,7 @@ def test_the_seed_alone_decides_the_tables(digits_run):
     assert other.summary["test_loss"][0] not in set(digits_run.summary["test_loss"])
 
 
-def test_with_a_data_cost_training_sees_only_the_rows_given(monkeypatch):
+def test_with_a_data_cost_training_sees_only_the_rows_given():
     model = mcfl.SplittingModel("digits-costly", "shapley")
     model.play()
     given = np.concatenate([owner.rows[: sum(owner.action)] for owner in model.owners])
@@ -57,7 +57,7 @@ def test_with_a_data_cost_training_sees_only_the_rows_given(monkeypatch):
 
     problem, dataset = model.setting.trainer.problem, model.setting.dataset
     problem.features[np.setdiff1d(dataset.train_rows, given)] = float("nan")
-    model.platform.trainer = Trainer(problem, dataset.test_rows)
+    model.setting.training.trainer = Trainer(problem, dataset.test_rows)
     assert model.train() == trained
     assert model.train(model.honest_profile).flag == "diverged"
 

@@ -1,79 +1,94 @@
-"""A data owner: it holds rows, and chooses how many to give and under how many identities."""
+"""A data owner: it holds rows, and chooses what to give and under how many identities."""
 
 from dataclasses import dataclass
 
 import mesa
+import numpy as np
 from mesa.discrete_space import CellAgent
 
 from mcfl_abm.agents.strategies import Strategy
-from mcfl_abm.game.situation import REMEMBERED_OWNERS, Neighbour, Situation
-from mcfl_abm.types import Action, Certificate, Ints
+from mcfl_abm.game.holdings import Holding
+from mcfl_abm.game.moves import Action, Move
+from mcfl_abm.game.protocol import REMEMBERED_OWNERS, Snapshot
+from mcfl_abm.game.situation import Neighbour, Situation
+from mcfl_abm.types import Certificate, Ints
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Standing:
-    """How an owner fared when the last round closed."""
+    """How an owner fared when the last round closed. Its regret is worked out when asked for."""
 
-    action: Action
+    snapshot: Snapshot
+    owner: int
+    move: Move  # As it came about.
     payout: float
     payout_error: float
     cost: float
     fees: float
-    accuracy: float
+    accuracy: float | None  # In the sharing game.
     utility: float
-    regret: float
-    certificate: Certificate
+
+    @property
+    def regret(self) -> float:
+        return self.snapshot.response(self.owner).regret
+
+    @property
+    def certificate(self) -> Certificate:
+        return self.snapshot.response(self.owner).certificate
 
 
 class Owner(CellAgent):
+    """In a round it chooses (`step`), tells the platform (`advance`), and is paid (`receive`)."""
+
     standing: Standing
 
-    def __init__(
-        self,
-        model: mesa.Model,
-        index: int,
-        name: str,
-        size: int,
-        strategy: Strategy,
-        rows: Ints | None,
-        starts_out: bool,
-    ) -> None:
+    def __init__(self, model: mesa.Model, name: str, holding: Holding, strategy: Strategy) -> None:
         super().__init__(model)
-        self.index, self.name, self.size = index, name, size
-        self.strategy, self.rows = strategy, rows
-        self.action: Action = () if starts_out else (size,)
-        self.planned: Action = self.action
-        self.faced: Situation | None = None  # When it last chose.
-        self._honest_utility: float | None = None
+        self.index, self.name, self.size = holding.owner, name, len(holding.rows)
+        self.holding, self.strategy = holding, strategy
+        self.planned = Move()
+        self.faced: Situation | None = None  # When it last chose. The page explains its choice.
+        self._first_utility: float | None = None
+
+    @property
+    def rows(self) -> Ints:
+        return np.asarray(self.holding.rows)
+
+    @property
+    def move(self) -> Move:
+        return self.model.platform.profile[self.index]
+
+    @property
+    def action(self) -> Action:
+        return self.move.sizes
 
     @property
     def situation(self) -> Situation:
-        return self.model.platform.game.situation(self.index, self.model.profile)
+        platform, round_ = self.model.platform, self.model.round
+        return Situation(
+            platform.game, self.index, platform.profile, round_, self._neighbours, self._as_seen
+        )
 
     def step(self) -> None:
-        """Choose against the rivals' actions; nobody sees the choice until `advance`."""
-        options = self.situation.options
-        seen = Situation(self.action, options, self._neighbours, self._as_seen())
-        self.planned = self.strategy(seen, self.rng)
+        """Choose against the rivals' moves; nobody sees the choice until `advance`."""
+        seen = self.situation
+        self.planned = seen.terms.capped(self.strategy.choose(seen, self.rng))
         self.faced = seen if self.index < REMEMBERED_OWNERS else None
 
     def advance(self) -> None:
-        self.action = self.planned
+        self.model.platform.register(self.index, self.planned)
 
-    def receive(
-        self, payout: float, error: float, cost: float, fees: float, accuracy: float
-    ) -> None:
-        best, utility = self.situation.best(), accuracy + payout - cost
-        self.standing = Standing(
-            self.action, payout, error, cost, fees, accuracy, utility, best.regret, best.certificate
-        )
-        if self._honest_utility is None:
-            self._honest_utility = utility
+    def receive(self, standing: Standing) -> None:
+        self.standing = standing
+        if self._first_utility is None:  # The start was nobody's choice, so it teaches nothing.
+            self._first_utility = standing.utility
+        elif self.strategy.learn is not None:
+            self.strategy.learn(self.situation, standing.utility)
 
     def _as_seen(self) -> Neighbour:
         utility = self.standing.utility
-        gain = utility - (self._honest_utility or 0)
-        return Neighbour(self.size, self.standing.action, utility, gain)
+        gain = utility - (self._first_utility or 0)
+        return Neighbour(self.name, self.size, self.standing.move, utility, gain)
 
     def _neighbours(self) -> list[Neighbour]:
         around = self.model.network[self.index].neighborhood

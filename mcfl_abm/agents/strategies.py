@@ -1,100 +1,97 @@
-"""How an owner chooses: each strategy maps its situation and a generator to an action."""
+"""How an owner chooses: each strategy maps its situation and a generator to a move."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
+from math import ceil
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from mcfl_abm.game.sharing import spread
+from mcfl_abm.game.moves import Move
 from mcfl_abm.game.situation import Situation
-from mcfl_abm.game.splits import Splits, can_enumerate, even, every_action
-from mcfl_abm.scenario.schema import Owners
-from mcfl_abm.types import Action
-
-Strategy = Callable[[Situation, Generator], Action]
-
-_MENU_STEPS = 10
 
 
-def best(situation: Situation, rng: Generator) -> Action:
-    return situation.best().action
+@dataclass(frozen=True)
+class Strategy:
+    """`choose(situation, rng)` gives a move. The rest tells the model when play may stop.
+
+    In the registry, `choose` may take further keywords, or be a class that takes them: each
+    owner then gets its own instance.
+    """
+
+    choose: Callable[..., Any]
+    # Told, when a round closes, the situation at its close and the utility earned.
+    learn: Callable[[Situation, float], None] | None = None
+    remembers: bool = False  # Whether it may choose otherwise when a situation comes again.
+    is_content: bool = False  # Whether it never leaves an equilibrium.
+    needs_real_amounts: bool = False
 
 
-def honest(situation: Situation, rng: Generator) -> Action:
+def best(situation: Situation, rng: Generator) -> Move:
+    """Best-response dynamics (Cournot 1838): the best move against the rivals' present ones."""
+    return situation.best().move
+
+
+def honest(situation: Situation, rng: Generator) -> Move:
     """All its data under one identity, whatever that pays."""
-    return (situation.size,)
+    return situation.terms.honest
 
 
-def local(situation: Situation, rng: Generator) -> Action:
-    """Take the best small step: one identity, one sample or a tenth of its data, up or down."""
+def local(situation: Situation, rng: Generator) -> Move:
+    """Hill climbing, after Simon's (1955) bounded rationality: the best of a few small steps.
+
+    A step is one identity, one sample or a tenth of its data, up or down; or another cheat.
+    """
     amount, count = sum(situation.current), len(situation.current)
     tenth = max(1, situation.size // 10)
     steps = [situation.even(amount, count + change) for change in (-1, 1)]
     steps += [situation.even(amount + change, max(count, 1)) for change in (tenth, 1, -1, -tenth)]
-    nearby = [situation.current, *sorted(set(steps), key=lambda a: (len(a), -sum(a)))]
-    utilities = situation.utility(nearby)
-    good_enough = utilities.max() - situation.options.tolerance(utilities.max())
-    return nearby[int(np.argmax(utilities >= good_enough))]
+    nearby = [situation.move, *map(Move, sorted(set(steps), key=lambda a: (len(a), -sum(a))))]
+    if cheats := [move for move in situation.menu if not move.is_plain]:
+        nearby += [Move(situation.current), *cheats]
+    return situation.options.preferred(nearby)
 
 
-def logit(situation: Situation, rng: Generator, temperature: float) -> Action:
-    """Choose with chance proportional to exp(utility / temperature)."""
-    actions = menu(situation.size, situation.limit)
-    utilities = situation.options.utilities(actions)
-    return actions.action(int(np.argmax(utilities + temperature * rng.gumbel(size=len(actions)))))
+def logit(situation: Situation, rng: Generator, temperature: float) -> Move:
+    """Logit choice (Blume 1993): a move's chance is proportional to exp(utility / temperature)."""
+    moves = situation.game.fine_menu(situation.owner)
+    utilities = situation.options.utilities(moves)
+    # The largest of utilities with Gumbel noise has just that distribution.
+    return moves[int(np.argmax(utilities + temperature * rng.gumbel(size=len(moves))))]
 
 
-def imitate(situation: Situation, rng: Generator, by: str) -> Action:
-    """Copy the identity count and the fraction given of the best-off neighbour, if better off."""
-    assert situation.me is not None
-    model = max([situation.me, *situation.neighbours()], key=lambda other: getattr(other, by))
-    lead = getattr(model, by) - getattr(situation.me, by)
+def imitate(situation: Situation, rng: Generator, imitate_by: str) -> Move:
+    """Imitate the best (Nowak and May 1992): copy the best-off neighbour, if it is better off.
+
+    It copies the count of identities, the fraction given, and any cheat that it may use too.
+    """
+    me, terms = situation.me, situation.terms
+    assert me is not None
+    model = max([me, *situation.neighbours()], key=lambda other: getattr(other, imitate_by))
+    lead = getattr(model, imitate_by) - getattr(me, imitate_by)
     if lead <= situation.options.tolerance(model.utility):
-        return situation.current
-    amount = -(-situation.size * sum(model.action) // model.size)
-    return situation.even(amount, len(model.action))
+        return situation.move
+    amount = terms.size * sum(model.action) / model.size
+    sizes = terms.even(amount if terms.is_divisible else ceil(amount - 1e-9), len(model.action))
+    copied = model.move._replace(sizes=sizes)
+    return copied if copied.is_plain or copied in situation.menu else Move(sizes)
 
 
-def menu(size: int, limit: int) -> Splits:
-    """Every action of a small owner. A large one's tenths, evenly split, and staying out."""
-    if can_enumerate(size, limit):
-        return every_action(size, limit)
-    amounts = np.unique(-(-size * np.arange(1, _MENU_STEPS + 1) // _MENU_STEPS))
-    counts = np.arange(1, min(limit, _MENU_STEPS) + 1)
-    counts = np.union1d(counts, np.geomspace(counts[-1], limit, _MENU_STEPS).round().astype(int))
-    pairs = np.array([(a, count) for count in counts for a in amounts if a >= count])
-    return Splits.joined([Splits.of([()]), even(*pairs.T)])
+def gradient(situation: Situation, rng: Generator, step_size: float) -> Move:
+    """FedBR (Murhekar et al. 2023): move the amount along the slope of utility, within range."""
+    size, amount, count = situation.size, sum(situation.current), max(len(situation.current), 1)
+    nudge = 1e-6 * size
+    low, high = max(amount - nudge, nudge / 2), min(amount + nudge, size)
+    below, above = (situation.options.utility(Move(situation.even(x, count))) for x in (low, high))
+    return Move(situation.even(amount + step_size * (above - below) / (high - low), count))
 
 
-def gradient(situation: Situation, rng: Generator, step_size: float) -> Action:
-    """Move the amount shared along the slope of utility, within range."""
-    amount, count, nudge = (
-        sum(situation.current),
-        max(len(situation.current), 1),
-        1e-6 * situation.size,
-    )
-    low, high = max(amount - nudge, nudge / 2), min(amount + nudge, situation.size)
-    below, above = (situation.options.utility(spread(x, count)) for x in (low, high))
-    moved = amount + step_size * (above - below) / (high - low)
-    return spread(min(max(moved, 0.0), situation.size), count)
-
-
-def built_in(owners: Owners, game: str = "splitting") -> dict[str, Strategy]:
-    if game == "sharing":
-        return {
-            "best": best,
-            "honest": honest,
-            "gradient": partial(gradient, step_size=owners.step_size),
-        }
-    return {
-        "best": best,
-        "honest": honest,
-        "local": local,
-        "logit": partial(logit, temperature=owners.temperature),
-        "imitate": partial(imitate, by=owners.imitate_by),
-    }
-
-
-CONTENT_WITHOUT_REGRET = ("best", "honest", "local", "gradient")
-"""These never leave an equilibrium, so play may stop on reaching one."""
+STRATEGIES: dict[str, Strategy] = {
+    "best": Strategy(best, is_content=True),
+    "honest": Strategy(honest, is_content=True),
+    "local": Strategy(local, is_content=True),
+    "logit": Strategy(logit),
+    "imitate": Strategy(imitate),
+    "gradient": Strategy(gradient, is_content=True, needs_real_amounts=True),
+}

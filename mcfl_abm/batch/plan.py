@@ -13,10 +13,10 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import astuple
 
+from mcfl_abm.assembly.setting import Setting
+from mcfl_abm.assembly.workshop import Workshop, reading
 from mcfl_abm.data.sources import read_object
 from mcfl_abm.errors import InputError, SettingError, shown
-from mcfl_abm.models.setting import Setting
-from mcfl_abm.models.workshop import Workshop, reading
 from mcfl_abm.plugins.objects import with_objects_named, with_plain_names
 from mcfl_abm.scenario.files import IN_MEMORY, blamed_on, read_scenario, read_toml, resolve
 from mcfl_abm.scenario.keys import read_section

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from mcfl_abm.assembly.setting import Setting
+from mcfl_abm.assembly.workshop import Workshop
 from mcfl_abm.errors import InputError
-from mcfl_abm.models.setting import Setting
-from mcfl_abm.models.workshop import Workshop
 from mcfl_abm.process import one_blas_thread, rare_collections
 from mcfl_abm.runner import simulate
 from mcfl_abm.scenario.schema import Scenario

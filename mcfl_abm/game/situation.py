@@ -1,184 +1,112 @@
-"""One owner's choice, with its rivals' identities held fixed."""
+"""What a strategy sees when its owner's turn comes."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
-
-import numpy as np
-from cachetools import LRUCache
 
 from mcfl_abm.errors import shown
-from mcfl_abm.game.costs import Terms
-from mcfl_abm.game.search import Tried
-from mcfl_abm.game.splits import Splits
-from mcfl_abm.types import Action, Certificate, Floats, Profile
-
-TIE = 1e-9
-"""Utilities this close, relatively, are tied."""
-
-REMEMBERED_OWNERS = 1000
-"""A situation holds all its rivals, so memory would grow with the square of a larger crowd."""
-
-
-@dataclass(frozen=True)
-class Response:
-    action: Action
-    utility: float
-    certificate: Certificate
-    regret: float = 0.0  # What the owner forgoes by holding its current action.
+from mcfl_abm.game.choices import Choices, Response
+from mcfl_abm.game.moves import Action, Move, Profile, as_move
+from mcfl_abm.game.protocol import Game
+from mcfl_abm.game.tactics import Menu
+from mcfl_abm.game.terms import Rules, Terms
+from mcfl_abm.types import Floats
 
 
 @dataclass(frozen=True)
 class Neighbour:
-    """Another owner as it stood after the last round."""
+    """An owner as it stood after the last round."""
 
+    name: str
     size: int
-    action: Action
+    move: Move
     utility: float
-    gain: float  # Since the honest start.
-
-
-class Choices(Protocol):
-    """Everything an owner could do against fixed rivals. It outlives the owner's own moves."""
+    gain: float  # Since the start.
 
     @property
-    def terms(self) -> Terms: ...
-
-    @property
-    def best(self) -> Response: ...
-
-    def best_unsplit(self) -> Response: ...
-
-    def utilities(self, splits: Splits) -> Floats: ...
-
-    def utility(self, action: Action) -> float: ...
-
-    def tolerance(self, utility: float) -> float:
-        """How far below this utility another still ties with it."""
+    def action(self) -> Action:
+        return self.move.sizes
 
 
 @dataclass(frozen=True, eq=False)
-class Options:
-    """An owner's `Choices` in whole samples."""
-
-    terms: Terms
-    payouts: Callable[[Splits], Floats]
-    explore: Callable[["Options"], tuple[Tried, Certificate]]
-    rounding: float  # Of the values that payouts are differences of.
-    everything: Splits | None = None  # Every action, where they are few enough to try.
-
-    def utilities(self, splits: Splits) -> Floats:
-        return self.payouts(splits) - self.terms.cost(splits.amounts, splits.identities)
-
-    def utility(self, action: Action) -> float:
-        if self._enumerated is not None:
-            splits, utilities = self._enumerated
-            return float(utilities[splits.row_of[action]])
-        if action not in self._known:
-            self._known[action] = float(self.utilities(Splits.of([action]))[0])
-        return self._known[action]
-
-    def tolerance(self, utility: float) -> float:
-        return TIE * abs(utility) + 16 * self.rounding
-
-    @cached_property
-    def best(self) -> Response:
-        """The best action found. Ties go to fewer identities, then more data, then evenness."""
-        if self._enumerated is not None:
-            return self._chosen(*self._enumerated, "exact")
-        tried, certificate = self.explore(self)
-        splits = Splits.joined([batch for batch, _ in tried]) if tried[1:] else tried[0][0]
-        return self._chosen(splits, np.concatenate([found for _, found in tried]), certificate)
-
-    def best_unsplit(self) -> Response:
-        if self._enumerated is None:
-            return replace(self, terms=replace(self.terms, limit=1)).best
-        splits, utilities = self._enumerated
-        return self._chosen(splits, np.where(splits.identities > 1, -np.inf, utilities), "exact")
-
-    def _chosen(self, splits: Splits, utilities: Floats, certificate: Certificate) -> Response:
-        most = float(utilities.max())
-        tied = np.flatnonzero(utilities >= most - self.tolerance(most))
-        if len(tied) > 1:
-            largest = (splits.sizes[tied] * (splits.counts[tied] > 0)).max(axis=1)
-            tied = tied[np.lexsort((largest, -splits.amounts[tied], splits.identities[tied]))]
-        action = splits.action(tied[0])
-        self._known.setdefault(action, float(utilities[tied[0]]))
-        return Response(action, most, certificate)
-
-    @cached_property
-    def _enumerated(self) -> tuple[Splits, Floats] | None:
-        return (
-            None if self.everything is None else (self.everything, self.utilities(self.everything))
-        )
-
-    @cached_property
-    def _known(self) -> dict[Action, float]:
-        return {}
-
-
-@dataclass(frozen=True)
 class Situation:
-    """What a strategy sees. `neighbours()` lists the owners next to it in the network."""
+    """One owner's choice, with its rivals' moves held fixed. Nothing is worked out until asked."""
 
-    current: Action
-    options: Choices
-    neighbours: Callable[[], Sequence[Neighbour]] = tuple
-    me: Neighbour | None = None
+    game: Game
+    owner: int
+    profile: Profile
+    round: int = 0
+    neighbours: Callable[[], Sequence[Neighbour]] = tuple  # Those next to it in the network.
+    as_seen: Callable[[], Neighbour] | None = None
+
+    @property
+    def me(self) -> Neighbour | None:
+        return self.as_seen() if self.as_seen else None
+
+    @property
+    def terms(self) -> Terms:
+        return self.game.terms[self.owner]
+
+    @property
+    def rules(self) -> Rules:
+        return self.game.rules
 
     @property
     def size(self) -> int:
         """The samples that the owner holds."""
-        return self.options.terms.size
+        return self.terms.size
 
     @property
     def limit(self) -> int:
-        """The most identities that it may open."""
-        return self.options.terms.limit
+        """The most identities that it may split them among."""
+        return self.terms.most_parts
 
-    def even(self, amount: int, identities: int) -> Action:
+    @property
+    def move(self) -> Move:
+        return self.profile[self.owner]
+
+    @property
+    def current(self) -> Action:
+        return self.move.sizes
+
+    @property
+    def menu(self) -> Menu:
+        """A few moves of each kind that the owner may make. It is the same in every round."""
+        return self.game.menu(self.owner)
+
+    @cached_property
+    def options(self) -> Choices:
+        return self.game.choices(self.owner, self.profile)
+
+    def even(self, amount: float, identities: int) -> Action:
         """The allowed action nearest to this amount spread evenly over so many identities."""
-        amount = min(int(amount), self.size)
-        identities = min(int(identities), self.limit, amount)
-        if identities < 1:
-            return ()
-        size, larger = divmod(amount, identities)
-        return (size + 1,) * larger + (size,) * (identities - larger)
+        return self.terms.even(amount, identities)
 
-    def utility(self, actions: Iterable[Action]) -> Floats:
-        """The owner's utility under each of these actions."""
-        actions = list(actions)
-        for action in actions:
-            if not self.options.terms.allows(action):
-                raise ValueError(
-                    f"{shown(action)} is not at most {self.limit} positive sizes "
-                    f"that add up to at most {self.size}"
-                )
-        return self.options.utilities(Splits.of(actions))
+    def utility(self, actions: Iterable[Move | Action]) -> Floats:
+        """The owner's utility under each of these actions, or moves of the menu."""
+        return self.options.utilities([self.checked(action) for action in actions])
 
     def best(self) -> Response:
-        """The best response, which is the current action unless another is strictly better."""
-        best, held = self.options.best, self.options.utility(self.current)
-        if best.utility - held <= self.options.tolerance(best.utility):
-            return Response(self.current, held, best.certificate)
-        return replace(best, regret=best.utility - held)
+        """The best response, which is the current move unless another is clearly better."""
+        return self.options.response(self.move)
 
     def best_unsplit(self) -> Response:
-        """The best that the owner can do with at most one identity."""
+        """The best that the owner can do with at most one identity and no deceit."""
         return self.options.best_unsplit()
 
+    @property
+    def allowed(self) -> str:
+        """In words, the actions that it may choose."""
+        kind = "positive" if self.terms.is_divisible else "positive whole"
+        bound = "at most " if "withhold" in self.terms.cheats else ""
+        return f"at most {self.limit} {kind} numbers that add up to {bound}{self.size}"
 
-class Situations:
-    """While an owner's rivals stand still, it keeps its choices and does not search again."""
-
-    def __init__(self) -> None:
-        self._latest: LRUCache[int, tuple[Profile, Choices]] = LRUCache(REMEMBERED_OWNERS)
-
-    def of(
-        self, owner: int, profile: Profile, choices: Callable[[int, Profile], Choices]
-    ) -> Situation:
-        rivals = profile[:owner] + profile[owner + 1 :]
-        if owner not in self._latest or self._latest[owner][0] != rivals:
-            self._latest[owner] = rivals, choices(owner, profile)
-        return Situation(profile[owner], self._latest[owner][1])
+    def checked(self, choice: Move | Iterable[float]) -> Move:
+        """The choice as a move. ValueError if the owner cannot make it."""
+        if isinstance(choice, Move) and choice in self.menu:
+            return choice
+        with suppress(TypeError):
+            if (move := as_move(choice)).is_plain and self.terms.allows(move):
+                return as_move(map(float if self.terms.is_divisible else int, move.sizes))
+        raise ValueError(f"{shown(choice)} is not {self.allowed}")

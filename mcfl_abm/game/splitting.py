@@ -1,130 +1,196 @@
-"""The identity-splitting game of Qi and Zhu, with costs, fees and a cap."""
+"""The identity-splitting game of Qi and Zhu: utility is payout less cost, on any value."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import chain
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from mcfl_abm.game.costs import Terms
-from mcfl_abm.game.mechanisms import Mechanism
-from mcfl_abm.game.responses import own_payouts
-from mcfl_abm.game.search import Tried, search
-from mcfl_abm.game.shapley import Crowd
-from mcfl_abm.game.situation import Options, Situation, Situations
-from mcfl_abm.game.splits import Splits, can_enumerate, even, every_action, lopsided
-from mcfl_abm.game.theorems import gives_everything, settled_candidates
-from mcfl_abm.types import Certificate, Floats, Ints, Profile
+from mcfl_abm.game.holdings import Holding, bags_of, counted_once, numbered_holdings, pooled
+from mcfl_abm.game.merging import as_played, merged_pairs
+from mcfl_abm.game.moves import Move, Profile
+from mcfl_abm.game.protocol import Game, Settlement
+from mcfl_abm.game.shortcuts.counts import by_count
+from mcfl_abm.game.shortcuts.shapley import Crowd
+from mcfl_abm.game.splits import can_enumerate
+from mcfl_abm.game.tactics import Menu, fine_splits, short_menu, with_smaller_splits
+from mcfl_abm.game.terms import Rules, Terms
+from mcfl_abm.mechanisms import MECHANISMS
+from mcfl_abm.mechanisms.rescaling import among_positive
+from mcfl_abm.mechanisms.rule import Rule
+from mcfl_abm.types import Floats, Ints
 from mcfl_abm.value.counts import CountValue
+from mcfl_abm.value.worth import Bag, Submission, Value, Worth
+
+Pairs = list[tuple[int, int]]
 
 
 @dataclass(frozen=True, eq=False)
-class Settlement:
-    """Who gets and pays what at one profile. The arrays have one entry per owner."""
+class Consortium:
+    """The owners, their rows and what those are worth: all that no rule can change."""
 
-    samples: float  # Whole, but for the sharing game.
-    identities: int
-    value: float
-    payouts: Floats
-    costs: Floats  # Fees included.
-    fees: Floats
-    errors: Floats  # Standard errors of sampled payouts; 0 where they are exact.
-    accuracy: Floats | None = None  # What each owner enjoys in the sharing game.
-
-    @property
-    def paid(self) -> float:
-        """Payments that cancel add up to 0, and not to their rounding error."""
-        total = float(self.payouts.sum())
-        return total if abs(total) > 1e-12 * np.abs(self.payouts).sum() else 0.0
-
-    @classmethod
-    def of(
-        cls, terms: Sequence[Terms], profile: Profile, value: float, draws: Floats
-    ) -> "Settlement":
-        """`draws` has a column per identity, and a row per sampled estimate or one exact row."""
-        counts = [len(action) for action in profile]
-        owner_of = np.repeat(np.arange(len(profile)), counts)
-        totals = np.array(
-            [np.bincount(owner_of, draw, len(profile)) for draw in draws], dtype=float
-        )
-        owners = list(zip(terms, profile, strict=True))
-        is_exact = len(totals) == 1
-        return cls(
-            samples=sum(map(sum, profile)),
-            identities=sum(counts),
-            value=value,
-            payouts=totals[0] if is_exact else totals.mean(0),
-            costs=np.array([own.cost(sum(action), len(action)) for own, action in owners]),
-            fees=np.array([own.identity_fee * len(action) for own, action in owners]),
-            errors=np.zeros(len(profile))
-            if is_exact
-            else totals.std(0, ddof=1) / len(totals) ** 0.5,
-        )
+    terms: Sequence[Terms]
+    value: Value
+    holdings: Sequence[Holding] = ()  # Without data, rows are just numbered.
+    twins: Ints | None = None  # (rows,), equal for identical rows. None: no two are identical.
+    # The value as the platform measures it once these owners have spoilt their validation rows.
+    spoilt: Callable[[frozenset[int]], Value] | None = None
+    rule_named: Callable[[str], Rule] = MECHANISMS.__getitem__
+    menus: dict[int, Menu] = field(default_factory=dict, init=False)
 
 
-class Game(Protocol):
-    @property
-    def terms(self) -> tuple[Terms, ...]: ...
+class SplittingGame(Game):
+    """The platform sees identities and their rows, never who is behind them, and pays by a rule."""
 
-    def settle(self, profile: Profile) -> Settlement: ...
+    shortcuts = (by_count,)
 
-    def situation(self, owner: int, profile: Profile) -> Situation: ...
+    def __init__(self, consortium: Consortium, rules: Rules) -> None:
+        super().__init__(consortium.terms, rules)
+        self.consortium, self.rule = consortium, consortium.rule_named(rules.mechanism)
+        self.counts = consortium.value if isinstance(consortium.value, CountValue) else None
+        self.crowd = Crowd()
+        self._standalone: dict[int, float] = {}
 
-    def standalone(self, owner: int) -> float:
-        """What the owner's data is worth on its own."""
+    def under(self, rules: Rules) -> Self:
+        return type(self)(self.consortium, rules)
 
+    def start(self) -> Profile:
+        return self.honest()
 
-def identity_sizes(profile: Profile) -> Ints:
-    """All that the platform sees of a profile."""
-    return np.fromiter(chain.from_iterable(profile), dtype=np.int64)
+    def menu(self, owner: int) -> Menu:
+        menus, terms = self.consortium.menus, self.own_terms
+        if owner not in menus:
+            has_labels = self.counts is None and not self.holdings[owner].always_sorts
+            menus[owner] = short_menu(terms[owner], owner, len(terms), has_labels)
+        return menus[owner]
 
+    def fine_menu(self, owner: int) -> Menu:
+        terms = self.terms[owner]
+        if "withhold" not in terms.cheats or terms.limit == 0:
+            return self.menu(owner)
+        if self.counts is None:  # Every move takes many fits.
+            return with_smaller_splits(self.menu(owner)) if terms.data_cost else self.menu(owner)
+        splits, more = fine_splits(terms.size, terms.most_parts), self.further_moves(owner)
+        return Menu(splits + more) if more else splits
 
-class SplittingGame:
-    """The game in which value depends on the number of samples alone."""
+    def further_moves(self, owner: int) -> Menu:
+        """The moves of the menu that do more than split and withhold."""
+        terms = self.terms[owner]
+        if terms.cheats <= {"split", "withhold"} and not terms.outside_option:
+            return Menu()
+        return Menu(move for move in self.menu(owner) if not move.is_plain)
 
-    def __init__(self, mechanism: Mechanism, v: CountValue, terms: Sequence[Terms]) -> None:
-        self.mechanism, self.v, self.terms = mechanism, v, tuple(terms)
-        self._situations = Situations()
-        self._crowd = Crowd()
-
-    def settle(self, profile: Profile) -> Settlement:
-        sizes = identity_sizes(profile)
-        payouts = self.mechanism(sizes, self.v) if len(sizes) else np.zeros(0)
-        return Settlement.of(self.terms, profile, float(self.v[sizes.sum()]), payouts[None])
+    def is_menu_complete(self, owner: int) -> bool:
+        terms = self.terms[owner]
+        if not terms.cheats or terms.limit == 0:
+            return True
+        is_listed = self.counts is not None and can_enumerate(terms.size, terms.most_parts)
+        return is_listed and {"withhold"} <= terms.cheats <= {"split", "withhold"}
 
     def standalone(self, owner: int) -> float:
-        return float(self.v[self.terms[owner].size])
+        if owner not in self._standalone:
+            honest = self.terms[owner].honest
+            alone = Submission(np.array(honest.sizes), lambda: self._bags(owner, honest))
+            self._standalone[owner] = _whole(self.consortium.value.worth(alone))
+        return self._standalone[owner]
 
-    def situation(self, owner: int, profile: Profile) -> Situation:
-        return self._situations.of(owner, profile, self._options)
+    @cached_property
+    def rounding(self) -> float:
+        if self.counts is not None:
+            return self.counts.rounding
+        bags = self._bags(0, self.terms[0].honest)
+        return self.consortium.value.worth(Submission.of(bags)).rounding
 
-    def _options(self, owner: int, profile: Profile) -> Options:
-        terms, rivals = self.terms[owner], identity_sizes(profile[:owner] + profile[owner + 1 :])
-        own = own_payouts(self.mechanism, rivals, self.v, terms, self._crowd)
-        explore = partial(_explore, self.mechanism, self.v, own.affordable)
-        is_small = can_enumerate(terms.size, terms.limit)
-        everything = every_action(terms.size, terms.limit) if is_small else None
-        return Options(terms, own.of, explore, self.v.rounding, everything)
+    @cached_property
+    def holdings(self) -> Sequence[Holding]:
+        return self.consortium.holdings or numbered_holdings([own.size for own in self.terms])
 
-
-def _explore(
-    mechanism: Mechanism, v: CountValue, affordable: int, options: Options
-) -> tuple[Tried, Certificate]:
-    terms = options.terms
-    if (settled := settled_candidates(mechanism, v, terms)) is not None:
-        return [(settled, options.utilities(settled))], "theorem"
-
-    tried: Tried = [(Splits.of([()]), np.zeros(1))]
-    for shape in (even,) if v.strictly_concave else (even, lopsided):
-        tried += search(
-            options.utilities,
-            shape,
-            terms.size if gives_everything(mechanism, v, terms) else 1,
-            terms.size,
-            terms.limit,
-            affordable=affordable,
-            grid_points=6 if v.strictly_concave else 17,
+    def _settle(self, profile: Profile) -> Settlement:
+        pairs = merged_pairs(profile, self.terms) if profile.totals.offers else []
+        moves = as_played(profile, pairs) if profile.totals.offers else profile
+        draws, worth = self._paid(moves, pairs)
+        draws = self._shared_by_pairs(draws, moves, pairs)
+        owners = list(zip(self.terms, moves, strict=True))
+        fees = np.array([own.fees(move) for own, move in owners])
+        for pair in pairs:  # One identity pays one fee.
+            fees[list(pair)] -= self.rules.identity_fee / 2
+        costs = np.array([own.effort(move) for own, move in owners]) + fees
+        outside = np.zeros(len(moves))
+        for owner, (own, move) in enumerate(owners):
+            if move.leaves:
+                outside[owner] = own.outside_option * self.standalone(owner)
+        samples = sum(move.samples for move in moves)
+        return Settlement(
+            moves=moves,
+            samples=samples,
+            identities=moves.totals.identities - len(pairs),
+            value=self._true_value(worth, samples),
+            declared_samples=moves.totals.samples,
+            declared_value=_whole(worth),
+            payouts=draws.mean(0),
+            errors=draws.std(0) / max(len(draws) - 1, 1) ** 0.5,
+            costs=costs,
+            fees=fees,
+            utility_draws=draws + outside - costs,
+            outside=float(outside.sum()),
         )
-    return tried, "searched"
+
+    def _paid(self, moves: Profile, pairs: Pairs) -> tuple[Floats, Worth | None]:
+        """(draws, owners), with a merged identity's payout going to its proposer."""
+        if moves.totals.identities == 0:
+            return np.zeros((1, len(moves))), None
+        submission, owner_of = self._submitted(moves, pairs)
+        value, spoilt = self.consortium.value, self.consortium.spoilt
+        if spoilt and (riders := frozenset(k for k, move in enumerate(moves) if move.freerides)):
+            value = spoilt(riders)
+        worth, rules = value.worth(submission), self.rules
+        draws = self.rule.draws(worth, rules.net_value_cost)
+        if rules.budget is not None or (rules.negative == "waive" and draws.mean(0).min() < 0):
+            total = rules.budget or max(float(draws.mean(0).sum()), 0.0)
+            scaled = among_positive(total, draws, worth.rounding)
+            draws = np.zeros((1, draws.shape[1])) if scaled is None else scaled
+        return np.array([np.bincount(owner_of, draw, len(moves)) for draw in draws]), worth
+
+    def _submitted(self, moves: Profile, pairs: Pairs) -> tuple[Submission, Ints]:
+        """What the platform sees, and the owner of each identity in it."""
+        partner_of, absorbed = dict(pairs), [partner for _, partner in pairs]
+        counts = np.diff(moves.first_identities)
+        counts[absorbed] = 0
+        owner_of = np.repeat(np.arange(len(moves)), counts)
+
+        def bags() -> list[Bag]:
+            own = [self._bags(owner, move) for owner, move in enumerate(moves)]
+            for owner, partner in partner_of.items():
+                own[owner], own[partner] = (pooled(own[owner][0], own[partner][0]),), ()
+            return [bag for bags in own for bag in bags]
+
+        if self.rules.duplicates == "once":
+            return Submission.of(counted_once(bags(), self.consortium.twins)), owner_of
+        return Submission.of(bags()) if pairs else Submission(moves.declared, bags), owner_of
+
+    def _bags(self, owner: int, move: Move) -> tuple[Bag, ...]:
+        return bags_of(self.holdings[owner], move._replace(partner=None))
+
+    def _shared_by_pairs(self, draws: Floats, moves: Profile, pairs: Pairs) -> Floats:
+        """A partner gets what it would have had apart, and half of any gain."""
+        for pair in pairs:
+            apart = self._paid(moves, [other for other in pairs if other != pair])[0]
+            if len(apart) != len(draws) and len(draws) > 1:
+                apart = apart.mean(0, keepdims=True)
+            draws = np.array(np.broadcast_to(draws, (max(len(apart), len(draws)), len(moves))))
+            proposer, partner = pair
+            gain = draws[:, proposer] - apart[:, proposer] - apart[:, partner]
+            draws[:, partner] = apart[:, partner] + (gain / 2 if gain.mean() > 0 else 0)
+            draws[:, proposer] -= draws[:, partner]
+        return draws
+
+    def _true_value(self, worth: Worth | None, samples: float) -> float:
+        """A count is fooled by copies and junk. A model that is trained on them is not."""
+        if self.counts is not None:
+            return float(self.counts[int(samples)])
+        return 0.0 if worth is None else _whole(self.consortium.value.worth(worth.submission))
+
+
+def _whole(worth: Worth | None) -> float:
+    return 0.0 if worth is None else float(worth[worth.submission.sizes.sum()])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mcfl_abm.game.costs import Terms
+from mcfl_abm.game.terms import Terms
 from mcfl_abm.types import Floats, Ints
 from mcfl_abm.value.counts import CountValue
 
@@ -16,6 +16,8 @@ _PREFIXES = 100
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
+    """The planner's best coalition. It is not exact where too many had to be left untried."""
+
     welfare: float
     amounts: Ints  # Per owner.
     is_exact: bool
@@ -39,7 +41,8 @@ def _largest_first(v: CountValue, sizes: Ints, cost: float, training_cost: Float
     """With one price for data, n samples come from the fewest owners (Proposition 7.1)."""
     order = np.argsort(-sizes, kind="stable")
     reach = np.cumsum(sizes[order])
-    welfare = v.table - cost * np.arange(v.total + 1) if cost else v.table.copy()
+    table = v.table[: reach[-1] + 1]  # It goes further where owners can declare made-up rows.
+    welfare = table - cost * np.arange(len(table)) if cost else table.copy()
     welfare[1:] -= np.repeat(training_cost[1:], sizes[order])
     n = int(welfare.argmax())
     amounts = np.clip(n - (reach - sizes[order]), 0, sizes[order])

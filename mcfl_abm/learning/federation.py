@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mcfl_abm.game.syncs import sampled_clients
 from mcfl_abm.learning.aggregation import AVERAGED, RULES, Aggregator
 from mcfl_abm.learning.autograd import SteppedCohort, equal_members
 from mcfl_abm.learning.cohorts import Clients, Cohort, cohort_members
 from mcfl_abm.learning.dense import Dense
 from mcfl_abm.learning.owner_losses import Groups
 from mcfl_abm.learning.problem import Problem
+from mcfl_abm.learning.schedules import sampled_clients
 from mcfl_abm.scenario.streams import Stream
 from mcfl_abm.types import Floats, Ints
 

@@ -1,31 +1,20 @@
-"""The value of a set of rows: the gain in test score of a model trained on exactly those."""
+"""The value of a set of rows: the gain in score of a model trained on exactly those."""
 
 import numpy as np
 
-from mcfl_abm.game.rowwise import Masks
 from mcfl_abm.learning.trainer import Trainer
 from mcfl_abm.types import Floats, Ints
+from mcfl_abm.value.scores import FunctionScore, Score, in_batches
 
 _ROWS_AT_ONCE = 100_000
 
 
-class RetrainedWorth:
-    """Trains the coalitions that it has not seen, many at a time, and remembers them."""
+def retrained_score(trainer: Trainer, rows: int, validation_rows: Ints, price: float) -> Score:
+    judged_on = trainer.problem.sample(validation_rows)
 
-    def __init__(self, trainer: Trainer, rows: Ints, price: float) -> None:
-        self.trainer, self.rows, self.price = trainer, rows, price
-        self._known = {np.packbits(np.zeros(len(rows), dtype=bool)).tobytes(): 0.0}
+    def worths(weights: Floats) -> Floats:
+        subsets = [np.repeat(np.arange(rows), np.ceil(own).astype(np.int64)) for own in weights]
+        batches = in_batches(len(subsets), _ROWS_AT_ONCE // max(map(len, subsets)))
+        return price * np.concatenate([trainer.gains(subsets[b], judged_on) for b in batches])
 
-    def __call__(self, masks: Masks) -> Floats:
-        keys = [packed.tobytes() for packed in np.packbits(masks, axis=1)]
-        new = [
-            item
-            for item in dict(zip(keys, masks, strict=True)).items()
-            if item[0] not in self._known
-        ]
-        batch = max(1, _ROWS_AT_ONCE // len(self.rows))
-        for start in range(0, len(new), batch):
-            names, members = zip(*new[start : start + batch], strict=True)
-            gains = self.trainer.gains([self.rows[mask] for mask in members])
-            self._known.update(zip(names, (self.price * gains).tolist(), strict=True))
-        return np.array([self._known[key] for key in keys])
+    return FunctionScore(worths, rows, 1e-13 * price)

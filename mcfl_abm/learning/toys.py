@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from mcfl_abm.game.syncs import every
 from mcfl_abm.learning.decisions import Decision, Newsvendor, Portfolio
 from mcfl_abm.learning.dense import Dense
 from mcfl_abm.learning.federation import Federation
 from mcfl_abm.learning.problem import Problem
+from mcfl_abm.learning.schedules import every
 from mcfl_abm.scenario.schema import Training
 from mcfl_abm.scenario.streams import Stream
 from mcfl_abm.types import Floats

@@ -11,12 +11,12 @@ from cachetools import LRUCache
 from torch import Tensor
 
 from mcfl_abm.errors import SettingError
-from mcfl_abm.game.syncs import evenly_spaced
 from mcfl_abm.learning.cohorts import Clients
 from mcfl_abm.learning.federation import Federation, train_alone
 from mcfl_abm.learning.no_gain import gain_warnings
 from mcfl_abm.learning.owner_losses import Groups
 from mcfl_abm.learning.problem import Problem, Sample
+from mcfl_abm.learning.schedules import evenly_spaced
 from mcfl_abm.learning.sync_search import Scan, search_syncs
 from mcfl_abm.progress import Pace
 from mcfl_abm.types import Floats, Ints

@@ -1,1 +1,1 @@
-"""The Mesa models: who acts when, and when play stops."""
+"""The games as Mesa models: who acts when, and what is logged."""

@@ -1,4 +1,4 @@
-"""What Mesa's DataCollector records after each round."""
+"""What Mesa's DataCollector records after each round, and those records as rows."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,25 +7,42 @@ import mesa
 
 from mcfl_abm.agents.owner import Owner
 from mcfl_abm.plugins import short_name
+from mcfl_abm.types import Rows
+
+
+def _measures_regret(model: Any) -> bool:
+    """Regret takes a best response of every owner, so it may be logged in some rounds only."""
+    every = model.setting.regret_every
+    return model.status is not None or (every > 0 and model.round % every == 0)
+
+
+def _if_measured(report: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda owner: report(owner) if _measures_regret(owner.model) else None
+
 
 MODEL_REPORTERS: dict[str, Callable[[Any], Any]] = {
     "round": lambda model: model.round,
-    "announced": lambda model: short_name(model.platform.mechanism),
-    "fee": lambda model: model.platform.identity_fee,
+    "announced": lambda model: short_name(model.platform.rules.mechanism),
+    "fee": lambda model: model.platform.rules.identity_fee,
     "identities": lambda model: model.platform.settlement.identities,
     "samples": lambda model: model.platform.settlement.samples,
+    "declared_samples": lambda model: model.platform.settlement.declared_samples,
     "value": lambda model: model.platform.settlement.value,
     "paid": lambda model: model.platform.settlement.paid,
-    "max_regret": lambda model: model.max_regret,
+    "max_regret": lambda model: model.max_regret if _measures_regret(model) else None,
     "status": lambda model: model.status,
 }
+# batch_run merges both kinds of column, so a name that could clash starts with "owner_".
 OWNER_REPORTERS: dict[str, Callable[[Any], Any]] = {
     "owner": lambda owner: owner.name,
     "owner_strategy": lambda owner: short_name(owner.model.setting.strategy_names[owner.index]),
     "size": lambda owner: owner.size,
-    "provided": lambda owner: sum(owner.action),
-    "owner_identities": lambda owner: len(owner.action),  # batch_run merges both kinds of column.
-    "split": lambda owner: owner.action,
+    "provided": lambda owner: owner.standing.move.samples,
+    "owner_identities": lambda owner: owner.standing.move.identities,
+    "split": lambda owner: owner.standing.move.sizes,
+    "move": lambda owner: owner.standing.move.label(owner.size),
+    "declared": lambda owner: sum(owner.standing.move.declared),
+    "partner": lambda owner: _name_of(owner.model, owner.standing.move.partner),
     "payout": lambda owner: owner.standing.payout,
     "payout_error": lambda owner: owner.standing.payout_error,
     "cost": lambda owner: owner.standing.cost,
@@ -33,8 +50,8 @@ OWNER_REPORTERS: dict[str, Callable[[Any], Any]] = {
     "accuracy": lambda owner: owner.standing.accuracy,
     "utility": lambda owner: owner.standing.utility,
     "standalone_value": lambda owner: owner.model.platform.game.standalone(owner.index),
-    "regret": lambda owner: owner.standing.regret,
-    "certificate": lambda owner: owner.standing.certificate,
+    "regret": _if_measured(lambda owner: owner.standing.regret),
+    "certificate": _if_measured(lambda owner: owner.standing.certificate),
 }
 
 
@@ -43,6 +60,33 @@ def new_collector() -> mesa.DataCollector:
     return mesa.DataCollector(MODEL_REPORTERS, of_agents)
 
 
+def play_rows(model: Any) -> Rows:
+    """The collector's records, read as batch_run reads them: DataFrames cost more than the game."""
+    collected = model.datacollector
+    columns = collected.model_vars
+    rounds = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    for row in rounds:  # batch_run would confuse the tables' names with its own parameters.
+        row["mechanism"], row["identity_fee"] = row.pop("announced"), row.pop("fee")
+        del row["status"]
+    names = [name.removeprefix("owner_") for name in OWNER_REPORTERS]
+    owners = [
+        {
+            "round": rounds[at]["round"],
+            "mechanism": rounds[at]["mechanism"],
+            **dict(zip(names, report, strict=True)),
+        }
+        for at, records in enumerate(collected._agent_records.values())
+        for _, _, *report in records
+        if report[0] is not None
+    ]
+    kept = model.round + 1  # Without the idle step after rest.
+    return {"rounds": rounds[:kept], "owners": owners[: kept * len(model.owners)]}
+
+
 def _of_owner(report: Callable[[Any], Any]) -> Callable[[mesa.Agent], Any]:
     """Mesa asks every agent; the platform's row stays empty."""
     return lambda agent: report(agent) if isinstance(agent, Owner) else None
+
+
+def _name_of(model: Any, owner: int | None) -> str | None:
+    return None if owner is None else model.owners[owner].name

@@ -9,7 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from mcfl_abm.errors import SettingError, shown
-from mcfl_abm.game.mechanisms import MECHANISMS
+from mcfl_abm.mechanisms import MECHANISMS
+from mcfl_abm.mechanisms.payments import PAYMENTS
 from mcfl_abm.plugins import is_plugin, short_name
 from mcfl_abm.scenario.keys import as_table, key_types, read_section, require_choice
 from mcfl_abm.scenario.schema import (
@@ -19,14 +20,15 @@ from mcfl_abm.scenario.schema import (
     Data,
     Distribution,
     Measured,
+    Named,
     Owners,
     Platform,
-    Retrained,
+    Rows,
     Scenario,
     Training,
     ValueKind,
+    pays_by_rows,
 )
-from mcfl_abm.types import SHARING_RULES
 from mcfl_abm.value.curves import Guarantee
 
 SECTIONS: dict[str, type[msgspec.Struct]] = {
@@ -42,7 +44,11 @@ TOP_KEYS = [key for key in key_types(Scenario) if key not in (*SECTIONS, "value"
 SECTION_KEYS = [f"{name}.{key}" for name, cls in SECTIONS.items() for key in key_types(cls)]
 
 _KEYS_OF_ONE_GAME = {
-    "splitting": ["platform.net_value_cost", "platform.weight_exponent"],
+    "splitting": [
+        *(f"owners.{key}" for key in ("cheats", "forgery_cost", "outside_option")),
+        *(f"platform.{key}" for key in ("net_value_cost", "weight_exponent", "duplicates")),
+        *(f"platform.{key}" for key in ("audit_chance", "audit_fine", "negative", "budget")),
+    ],
     "sharing": [
         *(f"owners.{key}" for key in ("cost_exponent", "accuracy_scale", "usefulness")),
         *(f"owners.{key}" for key in ("threshold", "all_or_nothing", "step_size")),
@@ -114,7 +120,7 @@ def to_dict(scenario: Scenario) -> dict[str, Any]:
 
 
 def rules_of(game: str) -> list[str]:
-    return list(SHARING_RULES if game == "sharing" else MECHANISMS)
+    return list(PAYMENTS if game == "sharing" else MECHANISMS)
 
 
 def mechanisms_of(scenario: Scenario) -> list[str]:
@@ -128,7 +134,9 @@ def plugins_of(scenario: Scenario) -> list[str]:
     names = [
         *mechanisms_of(scenario),
         *([strategy] if isinstance(strategy, str) else strategy),
+        *(own.strategy or "" for own in (scenario.owners.named or {}).values()),
         value.kind if isinstance(value, Custom) else "",
+        getattr(value, "features", None) or "",
         scenario.training.model,
     ]
     return sorted(set(filter(is_plugin, names)))
@@ -136,19 +144,31 @@ def plugins_of(scenario: Scenario) -> list[str]:
 
 def _listed(name: str, given: object) -> dict[str, Any]:
     """Let one name stand for a list of one, as in --set platform.mechanisms=shapley."""
-    lists = ("mechanisms", "aggregation", "missing", "categories", "numbers", "ignore")
-    return {
+    lists = ("mechanisms", "aggregation", "missing", "categories", "numbers", "ignore", "cheats")
+    table = {
         key: [value] if key in lists and isinstance(value, str) else value
         for key, value in as_table(name, given).items()
     }
+    if name == "owners" and table.get("named") is not None:
+        table["named"] = {
+            str(owner): msgspec.to_builtins(_named(f"owners.named.{owner}", keys))
+            for owner, keys in as_table("owners.named", table["named"]).items()
+        }
+    return table
+
+
+def _named(prefix: str, given: object) -> Named:
+    """Read on its own, so that an error names the owner and the key."""
+    return read_section(Named, prefix, _listed(prefix, given))
 
 
 def _check_game(scenario: Scenario) -> None:
     """A key of the other game would be ignored, which its user cannot have meant."""
     other = "splitting" if scenario.game == "sharing" else "sharing"
+    named = (scenario.owners.named or {}).values()
     for key in _KEYS_OF_ONE_GAME[other]:
-        read = attrgetter(key)
-        if read(scenario) != read(Scenario()):
+        read, word = attrgetter(key), key.partition(".")[2]
+        if read(scenario) != read(Scenario()) or any(getattr(own, word, None) for own in named):
             raise SettingError(
                 f"{key} is {shown(read(scenario))}, but only the {other} game has that key. "
                 f'Leave it out, or set game = "{other}".'
@@ -158,13 +178,17 @@ def _check_game(scenario: Scenario) -> None:
 def _check_together(scenario: Scenario) -> None:
     owners, training = scenario.owners, scenario.training
     for name in mechanisms_of(scenario):
-        if scenario.game == "sharing" or not is_plugin(name):
+        if not is_plugin(name):
             require_choice("platform.mechanisms", name, rules_of(scenario.game))
-    if scenario.game == "sharing" and isinstance(scenario.value, Guarantee | Retrained | Custom):
+    if scenario.game == "sharing" and (
+        isinstance(scenario.value, Guarantee) or pays_by_rows(scenario)
+    ):
         raise SettingError(
             "value.kind must give an accuracy for any real amount in the sharing game. "
-            "Use power, log, saturating, table or measured."
+            "Use power, log, saturating, table, measured or a function of your own."
         )
+    if isinstance(value := scenario.value, Rows):
+        _check_rows(value, mechanisms_of(scenario))
     if not is_plugin(training.model):
         require_choice("training.model", training.model, MODELS)
     arms = [short_name(name) for name in scenario.platform.mechanisms]
@@ -180,18 +204,22 @@ def _check_together(scenario: Scenario) -> None:
     if isinstance(owners.sizes, Distribution) and owners.count is None:
         raise SettingError("owners.sizes is a distribution. Say how many to draw in owners.count.")
     if scenario.data is None:
-        for key, value, needs_data in (
-            ("value.kind", "measured", isinstance(scenario.value, Measured)),
-            ("value.kind", "retrained", isinstance(scenario.value, Retrained)),
+        kind = scenario.value.__struct_config__.tag
+        noisy = [
+            n for n, own in (owners.named or {}).items() if own.label_noise or own.feature_noise
+        ]
+        for key, given, needs_data in (
+            ("value.kind", kind, isinstance(scenario.value, Measured) or pays_by_rows(scenario)),
             ("training.syncs", "measured", training.syncs == "measured"),
             ("platform.byte_cost", scenario.platform.byte_cost, scenario.platform.byte_cost > 0),
             ("training.aggregation", training.aggregation, bool(training.aggregation)),
             ("owners.label_noise", owners.label_noise, bool(owners.label_noise)),
             ("owners.feature_noise", owners.feature_noise, bool(owners.feature_noise)),
+            ("owners.named", f"noise for {', '.join(noisy)}", bool(noisy)),
         ):
             if needs_data:
                 raise SettingError(
-                    f"{key} is {shown(value)}, but there is no data to train on. "
+                    f"{key} is {shown(given)}, but there is no data to train on. "
                     'Add [data] with source = "digits" or a file, or choose another setting.'
                 )
     if len(set(training.aggregation)) < len(training.aggregation):
@@ -218,4 +246,16 @@ def _check_together(scenario: Scenario) -> None:
         raise SettingError(
             f"training.syncs is {training.syncs}, but there is at most one per step. "
             f"Give 1 to {training.steps}, or raise training.steps."
+        )
+
+
+def _check_rows(value: Rows, mechanisms: list[str]) -> None:
+    if value.features is not None and not is_plugin(value.features):
+        raise SettingError(
+            f"value.features is {shown(value.features)}. Name a torch module as file.py:Name."
+        )
+    if value.score != "loss" and "aumann-shapley" in mechanisms:
+        raise SettingError(
+            f"value.score is {shown(value.score)}, which moves in jumps, but aumann-shapley needs "
+            'a slope. Set it to "loss", or leave that rule out.'
         )

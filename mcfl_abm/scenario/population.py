@@ -1,11 +1,11 @@
 """Turn counts, shares and distributions into one figure per owner."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from mcfl_abm.errors import SettingError, counted
+from mcfl_abm.errors import SettingError, counted, shown, suggestion
 from mcfl_abm.scenario.schema import Distribution, Owners
 from mcfl_abm.scenario.streams import Stream
 from mcfl_abm.types import Floats, Ints
@@ -24,7 +24,10 @@ _DRAWN_KEYS = (
     "feature_noise",
     "accuracy_scale",
     "threshold",
-)
+    "forgery_cost",
+    "outside_option",
+)  # A key's place seeds its draws, so new ones go at the end.
+PER_OWNER_KEYS = _DRAWN_KEYS[1:]
 
 
 def sizes_of(owners: Owners, seed: int) -> tuple[int, ...] | None:
@@ -47,19 +50,48 @@ def stretched(sizes: Sequence[float], count: int | None) -> Floats:
     return np.asarray(np.exp(np.interp(places, np.arange(len(sizes)), np.log(sizes))))
 
 
-def numbers_of(owners: Owners, key: str, count: int, seed: int) -> Sequence[float]:
+def numbers_of(
+    owners: Owners, key: str, count: int, seed: int, names: Sequence[str] = ()
+) -> Sequence[float]:
+    """One figure per owner. Given their `names`, [owners.named] has the last word."""
     given: float | tuple[float, ...] | Distribution = getattr(owners, key)
     if isinstance(given, Distribution):
-        return list(_draw(key, given, count, seed).tolist())
-    return _per_owner(key, given, count) if isinstance(given, tuple) else [given] * count
+        figures = _draw(key, given, count, seed).tolist()
+    else:
+        figures = _per_owner(key, given, count) if isinstance(given, tuple) else [given] * count
+    return _with_named(owners, key, figures, names)
 
 
-def strategies_of(owners: Owners, count: int, seed: int) -> Sequence[str]:
-    given = owners.strategy
+def strategies_of(owners: Owners, names: Sequence[str], seed: int) -> Sequence[str]:
+    given, count = owners.strategy, len(names)
     if isinstance(given, Mapping):
-        names = np.repeat(list(given), largest_remainders(count, list(given.values())))
-        return list(_rng("strategy", seed).permutation(names).tolist())
-    return _per_owner("strategy", given, count) if isinstance(given, tuple) else [given] * count
+        listed = np.repeat(list(given), largest_remainders(count, list(given.values())))
+        found = _rng("strategy", seed).permutation(listed).tolist()
+    else:
+        found = (
+            _per_owner("strategy", given, count) if isinstance(given, tuple) else [given] * count
+        )
+    return _with_named(owners, "strategy", found, names)
+
+
+def each_owners(owners: Owners, key: str, names: Sequence[str]) -> Sequence[Any]:
+    """For a key that is the same for all but those in [owners.named]."""
+    return _with_named(owners, key, [getattr(owners, key)] * len(names), names)
+
+
+def check_named(owners: Owners, names: Sequence[str]) -> None:
+    for name in (owners.named or {}).keys() - set(names):
+        raise SettingError(
+            f"owners.named has {shown(name)}, which is no owner.{suggestion(name, names)} "
+            f"The owners are {shown(list(names), 200)}."
+        )
+
+
+def _with_named(owners: Owners, key: str, usual: Sequence[T], names: Sequence[str]) -> Sequence[T]:
+    if not (owners.named and names):
+        return usual
+    own = (getattr(owners.named.get(name), key, None) for name in names)
+    return [common if given is None else given for given, common in zip(own, usual, strict=True)]
 
 
 def largest_remainders(total: int, proportions: Sequence[float] | Floats) -> Ints:

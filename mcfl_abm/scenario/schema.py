@@ -1,6 +1,6 @@
 """Every scenario key, with its default. A type's title is what an error says is allowed."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
 
@@ -20,6 +20,12 @@ MAX_OWNERS = 10_000
 MODELS = ("auto", "linear", "logistic", "mlp", "cnn", "corefed-cnn")
 
 Aggregation = Literal["fedavg", "egalitarian", "equity", "corefed", "rank-core"]
+Cheat = Literal["split", "withhold", "copy", "disguise", "clone", "junk", "freeride", "merge"]
+Cheats = Annotated[
+    tuple[Cheat, ...], Meta(title=f"a list of some of {', '.join(map(repr, get_args(Cheat)))}")
+]
+Parameters = Annotated[dict[str, Any], Meta(title="a table of keywords")]
+Orders = Annotated[int, Meta(ge=2, le=10**5, title="a whole number from 2 to 100,000")]
 Count = Annotated[int, Meta(ge=1, le=10**12, title="a whole number, 1 or more")]
 Seed = Annotated[int, Meta(ge=0, le=2**63 - 1, title="a whole number, 0 or more")]
 Text = Annotated[str, Meta(min_length=1, title="text in quotes")]
@@ -94,23 +100,48 @@ class Data(Struct, frozen=True):
     ignore: Texts = ()
 
 
+Cap = Annotated[Count | Literal["all"], Meta(title='a whole number, 1 or more, or "all"')]
+
+
+class Named(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """[owners.named.NAME]: the keys in which one owner differs from the rest."""
+
+    data_cost: NonNegative | None = None
+    identity_cost: NonNegative | None = None
+    forgery_cost: NonNegative | None = None
+    outside_option: NonNegative | None = None
+    label_noise: NonNegative | None = None
+    feature_noise: NonNegative | None = None
+    accuracy_scale: NonNegative | None = None
+    threshold: NonNegative | None = None
+    strategy: Text | None = None
+    max_identities: Cap | None = None
+    cheats: Cheats | None = None
+
+
 class Owners(Struct, frozen=True):
+    """[owners]: who holds the data, what giving it costs them, and how they choose."""
+
     count: (
         Annotated[int, Meta(ge=1, le=MAX_OWNERS, title="a whole number from 1 to 10,000")] | None
     ) = None
     sizes: Sizes | None = None
     data_cost: PerOwner = 0.0
     identity_cost: PerOwner = 0.0
-    max_identities: Annotated[
-        Count | Literal["all"], Meta(title='a whole number, 1 or more, or "all"')
-    ] = 10
+    max_identities: Cap = 10
     label_noise: PerOwner = 0.0
     feature_noise: PerOwner = 0.0
+    named: Annotated[dict[str, Named], Meta(title="a table for each owner's name")] | None = None
+
+    cheats: Cheats = ("split", "withhold")
+    forgery_cost: PerOwner = 0.0
+    outside_option: PerOwner = 0.0
 
     strategy: Annotated[
         str | tuple[str, ...] | Annotated[dict[str, Positive], Meta(min_length=1)],
         Meta(title="one name, one per owner, or shares such as {best = 3, honest = 1}"),
     ] = "best"
+    parameters: Parameters | None = None
     order: Literal["sequential", "random", "simultaneous"] = "sequential"
     inertia: Annotated[float, Meta(ge=0, lt=1, title="a number from 0 to below 1")] = 0.0
     temperature: Positive = 0.1
@@ -144,10 +175,18 @@ class Change(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
 
 
 class Platform(Struct, frozen=True):
+    """[platform]: how it pays, its safeguards, and what training costs it."""
+
     mechanisms: Annotated[
         tuple[str, ...], Meta(min_length=1, title='a list of names, such as ["shapley", "equal"]')
     ] = ("shapley", "marginal", "equal", "proportional")
+    parameters: Parameters | None = None
     identity_fee: NonNegative = 0.0
+    duplicates: Literal["each", "once"] = "each"
+    audit_chance: Chance = 0.0
+    audit_fine: NonNegative = 0.0
+    negative: Literal["charge", "waive"] = "charge"
+    budget: Positive | None = None
     sync_cost: NonNegative = 0.0
     message_cost: NonNegative = 0.0
     byte_cost: NonNegative = 0.0
@@ -175,11 +214,22 @@ class Measured(Struct, frozen=True, tag_field="kind", tag="measured"):
     repeats: Annotated[int, Meta(ge=2, le=100, title="a whole number from 2 to 100")] = 5
 
 
-class Retrained(Struct, frozen=True, tag_field="kind", tag="retrained"):
-    """price * the gain in test score of a model trained on the coalition's very rows"""
+class Rows(Struct, frozen=True, tag_field="kind", tag="rows"):
+    """price * the share of the validation error that a linear fit to the very rows removes"""
 
     price: Positive = 1.0
-    orders: Annotated[int, Meta(ge=2, le=10**5, title="a whole number from 2 to 100,000")] = 30
+    prior: Annotated[Positive | Literal["auto"], Meta(title='a number above 0, or "auto"')] = "auto"
+    score: Literal["loss", "accuracy", "auc"] = "loss"
+    orders: Orders = 30
+    components: Count | None = None  # Principal components to keep.
+    features: Text | None = None  # A frozen network, as file.py:Name.
+
+
+class Retrained(Struct, frozen=True, tag_field="kind", tag="retrained"):
+    """price * the gain in validation score of a model trained on the coalition's very rows"""
+
+    price: Positive = 1.0
+    orders: Orders = 30
 
 
 class Custom(Struct, frozen=True):
@@ -234,17 +284,25 @@ class Training(Struct, frozen=True):
     threads: Annotated[int, Meta(ge=1, le=1024, title="a whole number from 1 to 1,024")] = 1
 
 
-ValueKind = Power | Log | Guarantee | Table | Saturating | Measured | Retrained
+ValueKind = Power | Log | Guarantee | Table | Saturating | Measured | Rows | Retrained
 
 
 class Scenario(Struct, frozen=True):
+    """All that decides a run, as plain data. A scenario file has the same shape."""
+
     format: Literal[1] = 1
     game: Literal["splitting", "sharing"] = "splitting"
     seed: Seed = 0
     max_rounds: Count = 50
+    regret_every: Annotated[int, Meta(ge=0, title="a whole number, 0 or more")] | None = None
     all_equilibria: bool = False
     data: Data | None = None
     owners: Owners = Owners()
     platform: Platform = Platform()
     value: ValueKind | Custom = Power()
     training: Training = Training()
+
+
+def pays_by_rows(scenario: Scenario) -> bool:
+    """Whether value depends on the rows themselves, and not only on their count."""
+    return isinstance(scenario.value, Rows | Retrained)

@@ -18,6 +18,7 @@ class Stream(IntEnum):
     STEPS = 8
     CLIENTS = 9
     MIXTURES = 10
+    FORGERY = 11
 
     def rng(self, seed: int, *branch: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(self, *branch)))

@@ -59,6 +59,9 @@ CORRECTIONS = [
         lambda scenario: getattr(scenario.data, "task", None) in ("newsvendor", "portfolio"),
     ),
     Correction("0.2.0", "balanced-marginal with negative marginals", _balances_negative_marginals),
+    Correction(
+        "0.2.0", "the status of play by chance", lambda s: "logit" in str(s.owners.strategy)
+    ),
     Correction("0.2.0", "the sharing game at tiny prices", _shares_at_tiny_prices),
     Correction(
         "0.2.0",

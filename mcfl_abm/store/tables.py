@@ -21,8 +21,8 @@ SCHEMAS: dict[str, pa.Schema] = {
     "summary": _schema(
         _ARM,
         (_TEXT, "status certificate"),
-        (_WHOLE, "rounds identities samples"),
-        (_REAL, "value paid paid_share paid_low paid_high fees n_sync"),
+        (_WHOLE, "rounds identities samples declared_samples"),
+        (_REAL, "value declared_value paid paid_share paid_low paid_high fees n_sync"),
         (_TEXT, "sync_flag"),
         (
             _REAL,
@@ -39,13 +39,15 @@ SCHEMAS: dict[str, pa.Schema] = {
         (_REAL, "test_decision_score_at_honest_syncs test_decision_loss_at_honest_syncs"),
     ),
     "rounds": _schema(
-        _ARM, (_WHOLE, "round identities samples"), (_REAL, "identity_fee value paid max_regret")
+        _ARM,
+        (_WHOLE, "round identities samples declared_samples"),
+        (_REAL, "identity_fee value paid max_regret"),
     ),
     "owners": _schema(
         _ARM,
         (_WHOLE, "round"),
-        (_TEXT, "owner strategy"),
-        (_WHOLE, "size provided identities"),
+        (_TEXT, "owner strategy move partner"),
+        (_WHOLE, "size provided declared identities"),
         (pa.list_(_WHOLE), "split"),
         (_REAL, "payout payout_error cost fees accuracy utility standalone_value regret"),
         (_TEXT, "certificate"),
@@ -61,7 +63,7 @@ SCHEMAS: dict[str, pa.Schema] = {
     ),
     "gains": _schema(
         _ARM,
-        (_TEXT, "owner"),
+        (_TEXT, "owner alone_move"),
         (_WHOLE, "size alone_identities"),
         (_REAL, "unsplit_utility alone_utility final_utility"),
     ),
@@ -78,9 +80,8 @@ SCHEMAS: dict[str, pa.Schema] = {
 
 def schemas_of(game: str) -> dict[str, pa.Schema]:
     """Amounts are real numbers in the sharing game."""
-    real = (
-        {"samples": _REAL, "provided": _REAL, "split": pa.list_(_REAL)} if game == "sharing" else {}
-    )
+    amounts = dict.fromkeys(("samples", "declared_samples", "provided", "declared"), _REAL)
+    real = amounts | {"split": pa.list_(_REAL)} if game == "sharing" else {}
     return {
         name: pa.schema([(field.name, real.get(field.name, field.type)) for field in schema])
         for name, schema in SCHEMAS.items()

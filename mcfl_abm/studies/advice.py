@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import copy
-from dataclasses import replace as changed
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from mcfl_abm.api import run_and_save
+from mcfl_abm.assembly.setting import Setting
+from mcfl_abm.assembly.values import priced
 from mcfl_abm.errors import InputError
-from mcfl_abm.game.costs import Terms
+from mcfl_abm.game.moves import Move, Profile
+from mcfl_abm.game.play import respond_in_turn
+from mcfl_abm.game.protocol import Game, Snapshot
+from mcfl_abm.game.splitting import SplittingGame
 from mcfl_abm.game.welfare import optimum
-from mcfl_abm.models.logs import result_rows
-from mcfl_abm.models.setting import Setting
-from mcfl_abm.models.splitting import SplittingModel
 from mcfl_abm.plugins import short_name
 from mcfl_abm.runner import Progress, silent
 from mcfl_abm.scenario.files import ScenarioSource
@@ -47,7 +47,7 @@ def advise(
     def advice(setting: Setting) -> dict[str, Any]:
         if setting.scenario.game == "sharing":
             raise InputError("The advice is about splitting. For a sharing game, use `mcfl run`.")
-        return {"advice": _advice(setting.unchanging(), progress)}
+        return {"advice": _advice(setting, progress)}
 
     return run_and_save(scenario, overrides, out, data, overwrite, progress, advice)
 
@@ -70,32 +70,35 @@ def _advice(setting: Setting, progress: Progress) -> dict[str, Any]:
     }
 
 
-def _played(
-    setting: Setting, mechanism: str, terms: Sequence[Terms] | None = None, **prices: float
-) -> SplittingModel:
-    variant = copy(setting)
-    variant.scenario = replace(
-        setting.scenario, platform=replace(setting.scenario.platform, **prices)
-    )
-    variant.terms = list(terms or setting.terms)
-    model = SplittingModel(variant, mechanism)
-    model.play()
-    return model
+def _played(setting: Setting, game: Game, **rules: Any) -> Snapshot:
+    return respond_in_turn(game.under(replace(game.rules, **rules)), setting.scenario.max_rounds)
 
 
-def _summary(model: SplittingModel) -> Row:
-    return result_rows(model)["summary"][0]
+def _costs(setting: Setting, end: Snapshot) -> Row:
+    """What training takes where play has ended. Null if no count of synchronisations is enough."""
+    settled, training = end.settlement, setting.training
+    n_sync = training.train(settled.moves).n_sync
+    bill = None if n_sync is None else training.bill(n_sync, settled.identities)
+    return {
+        "identities": settled.identities,
+        "n_sync": n_sync,
+        "net_welfare": None if bill is None else settled.surplus - bill,
+    }
 
 
-def _splitters(model: SplittingModel) -> int:
-    return sum(len(action) > 1 for action in model.profile)
+def _splitters(end: Snapshot) -> int:
+    return sum(move.identities > 1 for move in end.profile)
 
 
-def _refits(setting: Setting) -> Iterator[Setting]:
+def _refits(setting: Setting) -> Iterator[CountValue]:
+    """The value under other fits of the measured curve."""
     for fit in setting.curve.refits[:_REFITS] if setting.curve else ():
-        variant = copy(setting)
-        variant.value = tabulate(setting.priced(fit), sum(setting.sizes))
-        yield variant
+        assert isinstance(setting.value, CountValue)
+        yield tabulate(priced(setting.scenario, fit), setting.value.total)
+
+
+def _valued(setting: Setting, game: Game, value: CountValue) -> Game:
+    return SplittingGame(replace(setting.consortium, value=value), game.rules)
 
 
 def _range(figure: float, others: Sequence[float]) -> dict[str, float | None]:
@@ -122,15 +125,16 @@ def _threshold(
 
 
 def _fee_advice(setting: Setting, mechanism: str) -> Row:
-    def splits_in(variant: Setting) -> Callable[[float], bool]:
-        return lambda fee: _splitters(_played(variant, mechanism, identity_fee=fee)) > 0
+    def splits_in(variant: Game) -> Callable[[float], bool]:
+        return lambda fee: _splitters(_played(setting, variant, identity_fee=fee)) > 0
 
-    splits, free = splits_in(setting), _played(setting, mechanism, identity_fee=0.0)
+    game = setting.game(mechanism)
+    splits, free = splits_in(game), _played(setting, game, identity_fee=0.0)
     row: Row = {"mechanism": short_name(mechanism), "least_fee": 0.0, **_range(0, [])}
     again = None
     if _splitters(free):
         # Owners who leave change the others' gains, so splitting need not fall with the fee.
-        scale = float(np.abs(free.platform.settlement.payouts).sum()) or 1.0
+        scale = float(np.abs(free.settlement.payouts).sum()) or 1.0
         ladder = (scale * 0.5 ** np.arange(_FEE_DOUBLINGS)[::-1]).tolist()
         splitting = [splits(fee) for fee in ladder]
         first = splitting.index(False) if False in splitting else len(ladder) - 1
@@ -138,71 +142,68 @@ def _fee_advice(setting: Setting, mechanism: str) -> Row:
         again = next(
             (f for f, does in zip(ladder, splitting, strict=True) if does and f > fee), None
         )
-        others = [_threshold(splits_in(s), fee, 1.03, _REFIT_PRECISION) for s in _refits(setting)]
+        refitted = (_valued(setting, game, value) for value in _refits(setting))
+        others = [_threshold(splits_in(own), fee, 1.03, _REFIT_PRECISION) for own in refitted]
         row |= {"least_fee": fee, **_range(fee, others)}
     above, below = (
-        _played(setting, mechanism, identity_fee=row["least_fee"] * (1 + side * _MARGIN))
+        _played(setting, game, identity_fee=row["least_fee"] * (1 + side * _MARGIN))
         for side in (1, -1)
     )
-    stayed = zip(free.owners, above.owners, strict=True)
+    stayed = zip(setting.names, free.profile, above.profile, strict=True)
     return row | {
         "splitters_just_above": _splitters(above),
         "splitters_just_below": _splitters(below),
         "splitting_returns_at": again,
-        "driven_out": [
-            after.name for before, after in stayed if before.action and not after.action
-        ],
+        "driven_out": [name for name, before, after in stayed if before.sizes and not after.sizes],
         "status": above.status,
-        "net_welfare_without_fee": _summary(free).get("net_welfare"),
-        "net_welfare_with_fee": _summary(above).get("net_welfare"),
+        "net_welfare_without_fee": _costs(setting, free)["net_welfare"],
+        "net_welfare_with_fee": _costs(setting, above)["net_welfare"],
     }
 
 
 def _cap_rows(setting: Setting, mechanism: str) -> list[Row]:
-    top = max(own.limit for own in setting.terms)
+    game, top = setting.game(mechanism), max(own.limit for own in setting.terms)
     rows = []
     for cap in [*(cap for cap in _CAPS if cap < top), top]:
-        model = _played(
-            setting, mechanism, [changed(t, limit=min(t.limit, cap)) for t in setting.terms]
-        )
-        summary = _summary(model)
-        figures = {key: summary.get(key) for key in ("identities", "n_sync", "net_welfare")}
-        rows.append(
-            {
-                "mechanism": short_name(mechanism),
-                "cap": cap,
-                "splitters": _splitters(model),
-                **figures,
-            }
-        )
+        end = _played(setting, game, cap=cap)
+        about = {"mechanism": short_name(mechanism), "cap": cap, "splitters": _splitters(end)}
+        rows.append(about | _costs(setting, end))
     return rows
 
 
 def _crossover(setting: Setting) -> Row | None:
     """Corollary 5.4.1, with the payouts and synchronisations that play really gives."""
-
-    def arms(variant: Setting, **prices: float) -> list[SplittingModel]:
-        return [_played(variant, name, None, **prices) for name in ("shapley", "marginal")]
-
-    def lead(models: list[SplittingModel]) -> float:
-        return models[0].platform.settlement.paid - models[1].platform.settlement.paid
-
-    models = arms(setting)
-    shapley, marginal = map(_summary, models)
-    if None in (shapley["n_sync"], marginal["n_sync"]):
+    names, training = ("shapley", "marginal"), setting.training
+    games = [setting.game(name) for name in names]
+    ends = [_played(setting, game) for game in games]
+    syncs = [_costs(setting, end)["n_sync"] for end in ends]
+    if None in syncs:
         return None
-    extra, traffic = (shapley[key] - marginal[key] for key in ("n_sync", "traffic_cost"))
-    if extra <= 0 or lead(models) <= traffic:
+    price = setting.scenario.platform.sync_cost
+    traffic = [
+        training.bill(n, end.settlement.identities) - price * n
+        for n, end in zip(syncs, ends, strict=True)
+    ]
+
+    def lead(ends: Sequence[Snapshot]) -> float:
+        return ends[0].settlement.paid - ends[1].settlement.paid - (traffic[0] - traffic[1])
+
+    extra = syncs[0] - syncs[1]
+    if extra <= 0 or lead(ends) <= 0:
         return None
-    cost = (lead(models) - traffic) / extra
+    cost = lead(ends) / extra
 
     def ahead_at(price: float) -> str:
-        best = max(arms(setting, sync_cost=price), key=lambda m: _summary(m)["system_efficiency"])
-        return best.platform.mechanism
+        figures = zip(ends, syncs, traffic, strict=True)
+        return names[np.argmax([end.settlement.paid - price * n - own for end, n, own in figures])]
 
+    refitted = (
+        [_played(setting, _valued(setting, game, value)) for game in games]
+        for value in _refits(setting)
+    )
     return {
         "sync_cost": cost,
-        **_range(cost, [(lead(arms(variant)) - traffic) / extra for variant in _refits(setting)]),
+        **_range(cost, [lead(own) / extra for own in refitted]),
         "ahead_just_below": ahead_at(cost * (1 - _MARGIN)),
         "ahead_just_above": ahead_at(cost * (1 + _MARGIN)),
     }
@@ -210,36 +211,29 @@ def _crossover(setting: Setting) -> Row | None:
 
 def _members(setting: Setting) -> Row | None:
     """Proposition 7.1. The bill for j members is that of training the j largest owners."""
-    model, sizes = SplittingModel(setting, "marginal"), setting.sizes
-    rank = np.argsort(np.argsort(np.negative(sizes), kind="stable"))
-    bills = np.zeros(len(sizes) + 1)
+    terms, training = setting.terms, setting.training
+    rank = np.argsort(np.argsort(np.negative(setting.sizes), kind="stable"))
+    bills = np.zeros(len(terms) + 1)
     for count in range(1, len(bills)):
-        trained = model.train(
-            tuple((size,) * bool(r < count) for size, r in zip(sizes, rank, strict=True))
-        )
-        bills[count] = (
-            np.inf if trained.n_sync is None else model.platform.bill(trained.n_sync, count)
-        )
+        largest = (own.honest if r < count else Move() for own, r in zip(terms, rank, strict=True))
+        n_sync = training.train(Profile(largest)).n_sync
+        bills[count] = np.inf if n_sync is None else training.bill(n_sync, count)
     if np.isinf(bills[1:]).all():
         return None
 
-    def chosen(variant: Setting) -> Any:
-        assert isinstance(variant.value, CountValue)
-        return optimum(variant.value, variant.terms, bills)
-
-    best = chosen(setting)
-    admitted = [
-        changed(own, limit=1) if amount else changed(own, limit=1, data_cost=1e100)
-        for own, amount in zip(setting.terms, best.amounts, strict=True)
-    ]
-    counts = [int(np.count_nonzero(chosen(variant).amounts)) for variant in _refits(setting)]
-    confirmed = _played(setting, "marginal", admitted, identity_fee=0.0, net_value_cost=0.0)
+    assert isinstance(setting.value, CountValue)
+    best = optimum(setting.value, terms, bills)
+    counts = [int(np.count_nonzero(optimum(v, terms, bills).amounts)) for v in _refits(setting)]
+    refused = frozenset(np.flatnonzero(best.amounts == 0).tolist())
+    confirmed = _played(
+        setting, setting.game("marginal"), cap=1, refused=refused, identity_fee=0, net_value_cost=0
+    )
     return {
         "samples": {
             name: n for name, n in zip(setting.names, best.amounts.tolist(), strict=True) if n
         },
         **_range(int(np.count_nonzero(best.amounts)), counts),
         "net_welfare": best.welfare,
-        "played_net_welfare": _summary(confirmed).get("net_welfare"),
+        "played_net_welfare": _costs(setting, confirmed)["net_welfare"],
         "is_exact": best.is_exact,
     }

@@ -13,8 +13,8 @@ import tomli_w
 
 from mcfl_abm.analysis.export import to_csv
 from mcfl_abm.analysis.statistics import interval
-from mcfl_abm.game.mechanisms import MECHANISMS
-from mcfl_abm.models.setting import Setting
+from mcfl_abm.assembly.setting import Setting
+from mcfl_abm.mechanisms import MECHANISMS
 from mcfl_abm.models.splitting import SplittingModel
 from mcfl_abm.plugins import short_name
 from mcfl_abm.runner import Progress
@@ -64,7 +64,7 @@ class Audit:
         for done, name in enumerate(setting.scenario.platform.mechanisms):
             self.progress("Mechanisms' properties", done, len(mechanisms))
             for shape in SHAPES:
-                draw = partial(Premises(shape).draw, name, setting.rule(name))
+                draw = partial(Premises(shape).draw, name, setting.consortium.rule_named(name))
                 for trait, holds in PROPERTIES.items():
                     about = {"mechanism": short_name(name), "value": shape, "property": trait}
                     verdict = judge(holds, draw, trait, self.trials, self.seed)

@@ -6,13 +6,13 @@ from typing import Any, get_args
 
 import solara
 
-from mcfl_abm.agents.strategies import built_in
+from mcfl_abm.assembly.strategies import strategy_names
 from mcfl_abm.errors import InputError
 from mcfl_abm.plugins import short_name
 from mcfl_abm.scenario.files import builtin_names, load_scenario
 from mcfl_abm.scenario.overrides import assignment_value, flattened, parse_assignment
 from mcfl_abm.scenario.parse import VALUE_KINDS, plugins_of, rules_of, to_dict
-from mcfl_abm.scenario.schema import Aggregation, Owners
+from mcfl_abm.scenario.schema import Aggregation
 from mcfl_abm.ui import panels
 from mcfl_abm.ui.components import download, html, table_downloads
 from mcfl_abm.ui.graph import federation_svg
@@ -96,7 +96,7 @@ def Controls(session: Session, state: State, source: str, overrides: dict[str, A
     if known.get(_AGGREGATION):
         select("Aggregation", _AGGREGATION, list(get_args(Aggregation)))
     select("Value curve", "value.kind", list(VALUE_KINDS))
-    select("Strategy", "owners.strategy", list(built_in(Owners(), game)))
+    select("Strategy", "owners.strategy", strategy_names(game == "sharing"))
     with solara.Div(classes=["mcfl-pairs"]):
         for key, label in _TYPED.items():
             solara.InputText(label, shown(key), lambda text, key=key: change(key, text))

@@ -70,7 +70,7 @@ def serve(
 
 def _checked(source: str, overrides: Mapping[str, Any]) -> bool:
     """Report bad input in the terminal, before any page opens. Return whether it is a saved run."""
-    from mcfl_abm.api import open_setting
+    from mcfl_abm.assembly.setting import open_setting
     from mcfl_abm.scenario.files import blamed_on, builtin_names
     from mcfl_abm.store.results import load
 

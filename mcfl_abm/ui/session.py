@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,18 +13,18 @@ import tomli_w
 from msgspec import structs
 
 from mcfl_abm.analysis.export import to_csv
+from mcfl_abm.assembly.setting import Setting
+from mcfl_abm.assembly.workshop import Workshop
 from mcfl_abm.errors import InputError
-from mcfl_abm.game.rowwise import RowValue
-from mcfl_abm.game.splits import Splits
-from mcfl_abm.models.logs import labelled, play_rows, result_rows
-from mcfl_abm.models.setting import Setting
-from mcfl_abm.models.sharing import model_of
-from mcfl_abm.models.splitting import SplittingModel
-from mcfl_abm.models.workshop import Workshop
+from mcfl_abm.game.protocol import Snapshot
+from mcfl_abm.measures.rows import result_rows
+from mcfl_abm.models.arms import labelled, model_of
+from mcfl_abm.models.base import GameModel
+from mcfl_abm.models.reporters import play_rows
 from mcfl_abm.plugins import short_name
 from mcfl_abm.scenario.files import load_scenario
 from mcfl_abm.scenario.parse import plugins_of, to_dict
-from mcfl_abm.scenario.schema import Scenario
+from mcfl_abm.scenario.schema import Change, Scenario, pays_by_rows
 from mcfl_abm.store.tables import to_arrow
 from mcfl_abm.types import Rows
 from mcfl_abm.ui.panels import Reasons
@@ -53,7 +52,7 @@ class Session:
         self._workshop = Workshop()
         self._player, self._trainer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._lock = threading.RLock()
-        self._model: SplittingModel | None = None
+        self._model: GameModel | None = None
         self._picked = 0
 
     def reset(self, source: str, overrides: Mapping[str, Any]) -> None:
@@ -106,7 +105,8 @@ class Session:
             assert self._model is not None
             model = self._model
             with _TRAINING:
-                rows = play_rows(model) if table in ("rounds", "owners") else result_rows(model)
+                is_logged, now = table in ("rounds", "owners"), model.platform.snapshot
+                rows = play_rows(model) if is_logged else result_rows(model.setting, now)
             arrow = to_arrow(
                 table, labelled(model, rows.get(table, [])), model.setting.scenario.game
             )
@@ -142,18 +142,18 @@ class Session:
 
     def _show(self, bills: dict[int, float] | None, **changes: Any) -> None:
         assert self._model is not None
-        model, still = self._model, _snapshot(self._model)
+        model, still = self._model, self._model.platform.snapshot
         view, why = View.of_model(model), self._reasons()
         with self._lock:
             kept = self.state.view.bills if bills is None and self.state.view else {}
             self._update(view=replace(view, bills=kept), why=why, coming=None, **changes)
         self._later(self._trainer, lambda: self._train(model, still))
 
-    def _train(self, model: SplittingModel, still: SplittingModel) -> None:
+    def _train(self, model: GameModel, still: Snapshot) -> None:
         if model is not self._model:
             return
         with _TRAINING:
-            rows: Rows = result_rows(still)
+            rows: Rows = result_rows(model.setting, still)
         with self._lock:
             if model is self._model and (view := self.state.view) is not None:
                 (summary,) = rows["summary"]
@@ -169,8 +169,8 @@ class Session:
             return None
         owner = self._model.owners[self._picked]
         seen = owner.faced or owner.situation
-        amount, count = sum(owner.action), len(owner.action)
-        points = 3 if isinstance(self._model.setting.value, RowValue) else 16
+        amount, count = round(sum(owner.action)), len(owner.action)
+        points = 3 if pays_by_rows(self._model.setting.scenario) else 16
 
         def spread(low: int, high: int, own: int) -> list[int]:
             return sorted({own, *np.linspace(low, high, points).round().astype(int).tolist()})
@@ -185,7 +185,7 @@ class Session:
             list(zip(amounts, by_amount, strict=True)),
             count,
             amount,
-            float(seen.options.utilities(Splits.of([owner.action]))[0]),
+            seen.options.utility(owner.move),
         )
 
     def _update(self, **changes: Any) -> None:
@@ -206,19 +206,12 @@ class Session:
         pool.submit(guarded)
 
 
-def _as_played(model: SplittingModel) -> Scenario:
-    scenario, changes = model.setting.scenario, tuple(model.platform.changes)
-    first = (model.platform.first_mechanism,)
+def _as_played(model: GameModel) -> Scenario:
+    scenario, first = model.setting.scenario, (model.platform.first_rules.mechanism,)
+    changes = tuple(Change(round_, **fields) for round_, fields in model.platform.changes)
     return structs.replace(
         scenario,
         platform=structs.replace(scenario.platform, mechanisms=first, changes=changes),
         training=structs.replace(scenario.training, aggregation=scenario.training.aggregation[:1]),
         max_rounds=max([scenario.max_rounds, *(change.round for change in changes)]),
     )
-
-
-def _snapshot(model: SplittingModel) -> SplittingModel:
-    """A copy to train on and sum up while the model plays on. It must not be stepped."""
-    still = copy(model)
-    still.platform, still.owners = copy(model.platform), [copy(owner) for owner in model.owners]
-    return still

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from mcfl_abm.models.logs import play_rows
-from mcfl_abm.models.splitting import SplittingModel
+from mcfl_abm.models.base import GameModel
+from mcfl_abm.models.reporters import play_rows
 from mcfl_abm.store.results import Results
 from mcfl_abm.types import Row
 
@@ -31,7 +31,7 @@ class View:
         return self.owners[-self.owner_count :]
 
     @classmethod
-    def of_model(cls, model: SplittingModel) -> "View":
+    def of_model(cls, model: GameModel) -> "View":
         rows, network = play_rows(model), vars(model).get("network")  # Only if somebody looked.
         ties = list(network.G.edges) if network else []
         return cls(
@@ -39,7 +39,7 @@ class View:
             rows["owners"],
             model.status,
             ties,
-            aggregation=next(iter(model.platform.settings.aggregation), None),
+            aggregation=next(iter(model.setting.scenario.training.aggregation), None),
         )
 
     @classmethod

@@ -1,6 +1,7 @@
-"""A value function, tabulated once on 0..N, with its gains and its shape."""
+"""Value by the count of samples alone: a function tabulated once on 0..N, and its shape."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcfl_abm.errors import InputError
-from mcfl_abm.types import Floats, Ints
+from mcfl_abm.types import Floats, Ints, Numbers
 from mcfl_abm.value.curves import Curve
 from mcfl_abm.value.exponentials import ExponentialSum, fit_exponentials
+from mcfl_abm.value.worth import Bag, CoalitionGame, Sampling, Submission
 
 MAX_SAMPLES = 50_000_000
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
@@ -43,6 +45,21 @@ class CountValue:
     def __len__(self) -> int:
         return len(self.table)
 
+    def worth(self, submission: Submission, sampling: Sampling | None = None) -> "CountWorth":
+        if submission.sizes.dtype.kind == "f":  # Rows that identities share count in part.
+            whole = np.maximum(np.rint(submission.sizes), 1).astype(np.int64)
+            submission = Submission(whole, submission.list_bags)
+        return CountWorth(self, submission, sampling or Sampling())
+
+    def worth_of_sizes(self, sizes: Ints) -> "CountWorth":
+        """For identities of these sizes that have no row in common."""
+
+        def bags() -> list[Bag]:
+            rows = np.split(np.arange(sizes.sum()), np.cumsum(sizes)[:-1])
+            return [Bag(key, own) for key, own in enumerate(rows)]
+
+        return self.worth(Submission(sizes, bags))
+
     @cached_property
     def increasing(self) -> bool:
         """Whether more data is never worth less."""
@@ -60,6 +77,39 @@ class CountValue:
     def fit(self) -> ExponentialSum | None:
         """The gains as a sum of exponentials, or None if v is not smooth enough for that."""
         return fit_exponentials(self.gains, self.rounding)
+
+
+@dataclass(frozen=True, eq=False)
+class CountWorth:
+    """The `Worth` of a value by count: any n samples are worth v[n]."""
+
+    value: CountValue
+    submission: Submission
+    sampling: Sampling
+
+    @property
+    def rounding(self) -> float:
+        return self.value.rounding
+
+    def of(self, levels: Numbers) -> Floats:
+        return self[np.sum(levels, axis=-1)]
+
+    def __getitem__(self, n: float | Numbers) -> Floats:
+        counts = np.asarray(n)
+        return self.value[np.rint(counts).astype(np.int64) if counts.dtype.kind == "f" else counts]
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def row_by_row(self) -> "CountWorth":
+        return self.value.worth_of_sizes(np.ones(self.submission.sizes.sum(), dtype=np.int64))
+
+    def path_shares(self) -> Floats:
+        sizes = self.submission.sizes
+        return np.asarray(self[sizes.sum()] * sizes / sizes.sum())
+
+    def training_rounds(self) -> Iterator[CoalitionGame]:
+        raise InputError("A value by count has no rounds of training. Set value.kind = 'rows'.")
 
 
 def sample_counts(total: int) -> Floats:

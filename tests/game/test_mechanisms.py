@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy.special import betaln
 
 import mcfl_abm as mcfl
-from mcfl_abm.game import running_sums
-from mcfl_abm.game.mechanisms import MECHANISMS
-from mcfl_abm.game.quadrature import polynomial_nodes
+from mcfl_abm.mechanisms import MECHANISMS
+from mcfl_abm.mechanisms.exact import running_sums
+from mcfl_abm.mechanisms.exact.quadrature import polynomial_nodes
 from mcfl_abm.value import curves
 from mcfl_abm.value.counts import CountValue, tabulate
 
@@ -75,7 +75,7 @@ def test_larger_games_match_the_definition(request, mechanism, method):
 def test_running_sums_and_the_roots_of_unity_agree(mechanism, groups, singles, seed):
     profile = np.repeat(*np.array([*groups, (1, singles)]).T)
     sizes, counts = np.unique(profile, return_counts=True)
-    v, share = CountValue(rough_table(profile.sum(), seed)), MECHANISMS[mechanism]
+    v, share = CountValue(rough_table(profile.sum(), seed)), MECHANISMS[mechanism].by_count
     on_circle = share._payouts(sizes, counts, share.fourier(v, profile, v.total, len(profile)))
     np.testing.assert_allclose(share.sums.payouts(sizes, counts, v.gains), on_circle, 1e-10, 1e-11)
 
@@ -97,7 +97,7 @@ def test_the_fit_agrees_with_the_methods_for_any_value(curve, mechanism, singles
     unfitted = CountValue(fitted.table, fitted.gains)
     unfitted.fit = None
     assert fitted.fit is not None
-    share = MECHANISMS[mechanism]
+    share = MECHANISMS[mechanism].by_count
     np.testing.assert_allclose(share(sizes, fitted), share(sizes, unfitted), rtol=1e-9)
 
 
@@ -117,13 +117,13 @@ def test_linear_value_pays_each_sample_alike_at_a_million_samples():
     np.testing.assert_allclose(mcfl.shares(sizes, lambda n: 2 * n), np.multiply(2, sizes), 1e-9)
 
 
-@pytest.mark.parametrize("mechanism", MECHANISMS)
+@pytest.mark.parametrize("mechanism", oracles.MECHANISMS)
 def test_two_thousand_players_do_not_overflow(mechanism):
     expected = np.sqrt(2000) - np.sqrt(1999) if mechanism == "marginal" else 2000**-0.5
     np.testing.assert_allclose(mcfl.shares([1] * 2000, np.sqrt, mechanism), expected, rtol=1e-9)
 
 
-@pytest.mark.parametrize("mechanism", MECHANISMS)
+@pytest.mark.parametrize("mechanism", oracles.MECHANISMS)
 @given(sizes=st.lists(st.integers(1, 300), min_size=1, max_size=6))
 def test_listing_order_does_not_change_a_share(mechanism, sizes):
     forward, backward = (mcfl.shares(s, "log", mechanism) for s in (sizes, sizes[::-1]))

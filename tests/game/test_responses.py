@@ -1,15 +1,15 @@
 import numpy as np
 import oracles
 import pytest
+from games import game_of, seen_by
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mcfl_abm as mcfl
-from mcfl_abm.game import splits, splitting
-from mcfl_abm.game.costs import Terms
-from mcfl_abm.game.mechanisms import MECHANISMS
-from mcfl_abm.game.net import OnNetValue
-from mcfl_abm.game.splitting import SplittingGame
+from mcfl_abm.game import splits
+from mcfl_abm.game.moves import Profile
+from mcfl_abm.game.shortcuts import counts
+from mcfl_abm.game.terms import Terms
 from mcfl_abm.value import curves
 from mcfl_abm.value.counts import tabulate
 
@@ -26,9 +26,10 @@ costs = st.sampled_from([0.0, 0.0, 0.03, 0.21])
 
 def facing(mechanism, curve, terms, rivals, current=None):
     v = tabulate(curve, terms.size + sum(rivals))
-    game = SplittingGame(MECHANISMS[mechanism], v, [terms, *(Terms(r, 1) for r in rivals)])
+    everyone = [terms, *(Terms(r, 1) for r in rivals)]
+    game = game_of(mechanism, v, everyone, identity_fee=terms.identity_fee)
     own = (terms.size,) if current is None else current
-    return game.situation(0, (own, *((r,) for r in rivals))), v.table
+    return seen_by(game, 0, (own, *((r,) for r in rivals))), v.table
 
 
 def enumerated(shares, table, terms, rivals):
@@ -70,7 +71,7 @@ def test_best_response_matches_literal_enumeration(
 def test_theorems_and_search_agree_with_enumeration(monkeypatch, mechanism, curve, prices):
     terms = Terms(12, 12, *prices)
     exact = facing(mechanism, curve, terms, [5, 2])[0].best()
-    monkeypatch.setattr(splitting, "can_enumerate", lambda *_: False)
+    monkeypatch.setattr(counts, "can_enumerate", lambda *_: False)
     shortcut = facing(mechanism, curve, terms, [5, 2])[0].best()
     assert (exact.certificate, shortcut.certificate != "exact") == ("exact", True)
     assert shortcut.action == exact.action
@@ -103,14 +104,14 @@ def test_search_finds_what_a_scan_of_every_amount_and_count_finds(mechanism, see
     seen, _ = facing(mechanism, curves.Power(), terms, rng.integers(20, 200, 3).tolist())
     amounts, counts = np.array([(a, k) for k in range(1, 7) for a in range(k, 401)]).T
     everything = splits.even(amounts, counts)
-    assert seen.best().action == everything.action(seen.options.utilities(everything).argmax())
+    assert seen.best().action == everything.action(seen.options.of_splits(everything).argmax())
 
 
 def test_search_finds_an_inner_identity_count_without_a_cap():
     terms = Terms(900, 900, identity_cost=0.002)
     seen, _ = facing("shapley", curves.Power(), terms, [300, 100])
     counts = np.arange(1, 901)
-    scan = seen.options.utilities(splits.even(np.full(900, 900), counts))
+    scan = seen.options.of_splits(splits.even(np.full(900, 900), counts))
     assert 16 < len(seen.best().action) == counts[scan.argmax()] < 900
 
 
@@ -119,7 +120,7 @@ def test_an_uneven_split_can_beat_the_even_one():
     np.testing.assert_allclose(seen.utility([(11, 1), (6, 6)]), [65 / 6, 32 / 3])
 
 
-@pytest.mark.parametrize("mechanism", MECHANISMS)
+@pytest.mark.parametrize("mechanism", oracles.MECHANISMS)
 @given(action=st.lists(st.integers(1, 200), min_size=1, max_size=5))
 def test_an_owner_foresees_what_the_platform_pays(mechanism, action):
     seen, table = facing(mechanism, curves.Log(), Terms(1000, 5), [150, 8])
@@ -146,23 +147,21 @@ def test_enumeration_lists_each_action_once(size, limit):
     assert sorted(map(every.action, range(len(every)))) == oracles.actions(size, limit)
 
 
-@pytest.mark.parametrize("mechanism", MECHANISMS)
+@pytest.mark.parametrize("mechanism", oracles.MECHANISMS)
 def test_an_owner_foresees_its_part_of_the_net_value(mechanism):
     v = tabulate(curves.Power(), 60)
-    game = SplittingGame(OnNetValue(MECHANISMS[mechanism], 0.2), v, [Terms(30, 4), Terms(30, 4)])
+    game = game_of(mechanism, v, [Terms(30, 4), Terms(30, 4)], net_value_cost=0.2)
     for own in [(), (30,), (9, 9, 2)]:
         profile = (own, (20, 7))
-        foreseen = game.situation(0, profile).utility([own])[0]
-        assert foreseen == pytest.approx(game.settle(profile).payouts[0])
+        foreseen = seen_by(game, 0, profile).utility([own])[0]
+        assert foreseen == pytest.approx(game.settle(Profile.of(profile)).payouts[0])
 
 
 def test_a_crowd_of_rivals_is_valued_like_a_few():
     sizes = list(range(30, 130))
-    game = SplittingGame(
-        MECHANISMS["shapley"], tabulate(curves.Power(), sum(sizes)), [Terms(s, 3) for s in sizes]
-    )
+    game = game_of("shapley", tabulate(curves.Power(), sum(sizes)), [Terms(s, 3) for s in sizes])
     profile = [(size,) for size in sizes]
     for owner in (0, 99, 50, 0):
         profile[owner] = (sizes[owner] - len(profile[owner]), len(profile[owner]))
-        foreseen = game.situation(owner, tuple(profile)).utility([profile[owner]])[0]
-        assert foreseen == pytest.approx(game.settle(tuple(profile)).payouts[owner], rel=1e-9)
+        foreseen = seen_by(game, owner, profile).utility([profile[owner]])[0]
+        assert foreseen == pytest.approx(game.settle(Profile.of(profile)).payouts[owner], rel=1e-9)

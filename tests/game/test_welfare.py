@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcfl_abm.game.costs import Terms
+from mcfl_abm.game.terms import Terms
 from mcfl_abm.game.welfare import optimum
 from mcfl_abm.value import curves
 from mcfl_abm.value.counts import tabulate

@@ -4,11 +4,11 @@ import torch
 from torch_oracles import federated_loop
 
 from mcfl_abm.data.dataset import Dataset
-from mcfl_abm.game.syncs import evenly_spaced, every
 from mcfl_abm.learning import cohorts
 from mcfl_abm.learning.federation import Federation, train_alone
 from mcfl_abm.learning.learning_curve import LearningCurve
 from mcfl_abm.learning.problem import Problem
+from mcfl_abm.learning.schedules import evenly_spaced, every
 from mcfl_abm.learning.stacks import INTERLEAVED_FROM
 from mcfl_abm.learning.trainer import Trainer
 from mcfl_abm.scenario.schema import Training

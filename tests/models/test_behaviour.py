@@ -28,7 +28,7 @@ def test_local_search_adds_one_identity_a_round():
 def test_logit_chooses_by_the_softmax_of_utility():
     model = mcfl.SplittingModel(sizes=[2, 3], strategy="logit", temperature=0.5)
     owner, actions, table = model.owners[0], oracles.actions(2, 2), np.sqrt(np.arange(6))
-    chosen = Counter(owner.step() or owner.planned for _ in range(3000))
+    chosen = Counter(owner.step() or owner.planned.sizes for _ in range(3000))
     odds = np.exp(
         [oracles.utility(oracles.multi_choice_shapley, a, [3], table) / 0.5 for a in actions]
     )
@@ -41,7 +41,7 @@ def test_logit_chooses_by_the_softmax_of_utility():
 def test_random_play_is_never_called_a_cycle_and_follows_its_seed(chance):
     def history(seed):
         model = played(sizes=[2, 2], max_rounds=40, run_seed=seed, **chance)
-        assert (model.round, model.status in ("max_rounds", "equilibrium")) == (40, True)
+        assert (model.round, model.status) == (40, "max_rounds")
         return identities(model)
 
     assert history(1) == history(1) != history(2)

@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 import oracles
 import pytest
+from games import seen_by
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 import mcfl_abm as mcfl
+from mcfl_abm.game.moves import Profile
 
 GOLDEN = json.loads(Path(__file__).with_name("golden_sharing.json").read_text())
 near = partial(pytest.approx, rel=1e-4, abs=1e-4)
@@ -64,7 +66,9 @@ def test_golden_shaping():
 
 def test_golden_shapley_payments():
     expected = GOLDEN["shapley-payments"][1]
-    settled = mcfl.SharingModel("sharing", "mshap").platform.game.settle(((100,), (50,), ()))
+    settled = mcfl.SharingModel("sharing", "mshap").platform.game.settle(
+        Profile.of([(100,), (50,), ()])
+    )
     assert settled.payouts.tolist() == near(expected["at_profile"]["payments"])
     (arm, owners), truth = at_rest("mshap"), expected["equilibrium"]
     assert owners["provided"].tolist() == near(truth["samples"])
@@ -79,10 +83,15 @@ def test_golden_splitting_under_mshap():
     for sizes, truth in zip(case["profiles"], expected, strict=True):
         for accounting, key in (("owners", "gain_per_owner"), ("identities", "gain_per_identity")):
             model = mcfl.SharingModel(
-                "sharing", "mshap", sizes=sizes, data_cost=0, accounting=accounting
+                "sharing",
+                "mshap",
+                sizes=sizes,
+                data_cost=0,
+                accounting=accounting,
+                max_identities=2,
             )
-            seen = model.platform.game.situation(0, model.honest_profile)
-            whole, halves = map(seen.options.utility, [(sizes[0],), (sizes[0] / 2,) * 2])
+            seen = seen_by(model.platform.game, 0, model.honest_profile)
+            whole, halves = seen.utility([(sizes[0],), (sizes[0] / 2,) * 2])
             assert (whole, halves - whole) == pytest.approx(
                 (truth["honest_phi"], truth[key]), abs=1e-9
             )
@@ -106,7 +115,7 @@ def test_the_ring_cycles_and_has_no_equilibrium_only_if_every_profile_was_tried(
     game = mcfl.SharingModel(
         "threshold-ring", all_equilibria=False, all_or_nothing=False
     ).platform.game
-    assert [game.situation(k, ((0.5,),) * 3).best().regret for k in range(3)] == [0, 0, 0]
+    assert [seen_by(game, k, [(0.5,)] * 3).best().regret for k in range(3)] == [0, 0, 0]
 
 
 def test_an_unreachable_threshold_is_flagged():
@@ -120,7 +129,7 @@ def test_payments_sum_to_zero(rule, amounts):
     model = mcfl.SharingModel(
         sizes=[400] * len(amounts), mechanism=rule, data_cost=0.01, value="log"
     )
-    assert abs(model.platform.game.settle(tuple((a,) for a in amounts)).payouts.sum()) < 1e-9
+    assert abs(model.platform.game.settle(Profile.of((a,) for a in amounts)).payouts.sum()) < 1e-9
 
 
 def test_mshap_on_unlike_accuracies_pays_the_definition_and_rests_at_its_potentials_maximum():

@@ -1,5 +1,6 @@
 import gc
 import weakref
+from pathlib import Path
 
 import mesa
 import numpy as np
@@ -62,9 +63,8 @@ def test_honest_owners_stall_with_regret():
 
 
 def test_a_returning_profile_is_a_cycle():
-    model = mcfl.SplittingModel(strategy="honest")
-    model.owners[0].strategy = lambda seen, rng: (2, 1) if seen.current == (3,) else (3,)
-    model.play()
+    Path("mine.py").write_text("def flip(seen, rng): return (3,) if seen.current[1:] else (2, 1)")
+    model = played(strategy=["mine.py:flip", "honest", "honest"])
     assert (model.status, model.round) == ("cycle", 2)
 
 

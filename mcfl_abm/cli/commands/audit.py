@@ -31,7 +31,7 @@ def audit(
 ) -> None:
     """Check the paper's claims, and mechanisms' properties, on random games."""
     from mcfl_abm.cli import display
-    from mcfl_abm.game.mechanisms import MECHANISMS
+    from mcfl_abm.mechanisms import MECHANISMS
     from mcfl_abm.store.folder import fresh_folder
     from mcfl_abm.studies.audit import Audit, property_grid
 
@@ -39,7 +39,9 @@ def audit(
     with display.progress_display() as progress:
         auditor = Audit(folder, trials, seed, progress)
         claims = None if mechanisms else auditor.claims()
-        properties = auditor.properties(mechanisms or list(MECHANISMS))
+        properties = auditor.properties(
+            mechanisms or [name for name, rule in MECHANISMS.items() if not rule.needs_rows]
+        )
         growth = None if mechanisms or no_training else auditor.sync_growth()
     if as_json:
         found = {"claims": [] if claims is None else claims.to_dict("records")}

@@ -5,10 +5,10 @@ from itertools import product
 
 import numpy as np
 
-from mcfl_abm.game.costs import Terms
-from mcfl_abm.game.mechanisms import MECHANISMS
-from mcfl_abm.game.rowwise import RowGame, RowValue
-from mcfl_abm.models.logs import result_rows
+from mcfl_abm.game.moves import Profile
+from mcfl_abm.game.protocol import Snapshot
+from mcfl_abm.measures.rows import result_rows
+from mcfl_abm.mechanisms import MECHANISMS
 from mcfl_abm.studies.claims.properties import (
     Check,
     additivity,
@@ -21,6 +21,8 @@ from mcfl_abm.studies.claims.properties import (
 )
 from mcfl_abm.studies.claims.trials import EPSILON, Premises, Trial
 from mcfl_abm.types import Floats
+from mcfl_abm.value.rows import RowValue
+from mcfl_abm.value.scores import FunctionScore
 
 
 def _printed_null_player(trial: Trial) -> bool:
@@ -31,12 +33,9 @@ def _printed_null_player(trial: Trial) -> bool:
 def _standard_null_player(trial: Trial) -> bool:
     """By size alone only v = 0 has a null player, so here the first owner's rows count for none."""
     counts = np.arange(sum(trial.sizes)) >= trial.sizes[0]
-    value = RowValue(
-        lambda masks: trial.v[(masks & counts).sum(1)], len(counts), 2, np.random.default_rng
-    )
-    terms = [Terms(size, 1) for size in trial.sizes]
-    game = RowGame(trial.mechanism, value, terms, lambda _, action: [np.arange(sum(action))])
-    return same(game.settle(tuple((size,) for size in trial.sizes)).payouts[0], 0)
+    score = FunctionScore(lambda weights: trial.v[(weights @ counts).astype(int)], len(counts))
+    submitted = trial.v.worth_of_sizes(np.array(trial.sizes)).submission
+    return same(trial.rule.draws(RowValue(score).worth(submitted)).mean(0)[0], 0)
 
 
 def _meets_axioms(trial: Trial) -> bool:
@@ -53,10 +52,8 @@ def _crossover_is_as_stated(trial: Trial) -> bool:
     n, owners = sum(trial.sizes), len(trial.sizes)
     left = sum(float(trial.v[n - size]) for size in trial.sizes) - (owners - 1) * trial.worth
     cost = 1.001 * left / (0.1 * 55**0.75 * (n**0.75 - owners**0.75))
-    shapley, marginal = (
-        result_rows(replace(trial, mechanism=name).played(sync_cost=cost))["summary"][0]
-        for name in ("shapley", "marginal")
-    )
+    models = (replace(trial, mechanism=n).played(sync_cost=cost) for n in ("shapley", "marginal"))
+    shapley, marginal = (result_rows(m.setting, m.platform.snapshot)["summary"][0] for m in models)
     return bool(shapley["system_efficiency"] < marginal["system_efficiency"])
 
 
@@ -76,8 +73,7 @@ def _a_threshold_is_optimal(trial: Trial) -> bool:
 def _the_optimum_is_an_equilibrium(trial: Trial) -> bool:
     amounts, surplus = _planned(trial)
     profile = tuple((int(a),) if a else () for a in amounts[surplus.argmax()])
-    game = trial.game()
-    return all(game.situation(k, profile).best().regret == 0 for k in range(len(profile)))
+    return Snapshot(trial.game(), Profile.of(profile)).is_equilibrium
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from mcfl_abm.game.sharing import spread
-from mcfl_abm.models.sharing import SharingModel, measures
+from mcfl_abm.game.moves import Move
+from mcfl_abm.measures.rows import result_rows
+from mcfl_abm.models.sharing import SharingModel
 from mcfl_abm.studies.claims.trials import Case, CaseClaim
+from mcfl_abm.types import Row
 
 
 def _game(rng: np.random.Generator) -> Case:
@@ -29,24 +31,28 @@ def _played(case: Case, rule: str, **more: Any) -> SharingModel:
     return model
 
 
+def _summary(model: SharingModel) -> Row:
+    return result_rows(model.setting, model.platform.snapshot)["summary"][0]
+
+
 def _is_optimal(case: Case, beta: str) -> bool:
     model = _played(case, "cost-sharing", beta=beta)
     reached = sum(owner.standing.utility for owner in model.owners)
-    return bool(reached >= measures(model, 0)["optimal_welfare"] - 1e-7)
+    return bool(reached >= _summary(model)["optimal_welfare"] - 1e-7)
 
 
 def _is_balanced_and_reciprocal(case: Case) -> bool:
     model = _played(case, "mshap")
     is_balanced = abs(model.platform.settlement.payouts.sum()) < 1e-9
-    return bool(is_balanced and abs(measures(model, 0)["reciprocity"] - 1) < 1e-9)
+    return bool(is_balanced and abs(_summary(model)["reciprocity"] - 1) < 1e-9)
 
 
 def halving_gain(case: Case, accounting: str) -> float:
     """What the first owner gains by halving, when all share everything."""
     model = SharingModel("sharing", "mshap", accounting=accounting, **case)
-    size = model.owners[0].size
-    options = model.platform.game.situation(0, model.honest_profile).options
-    return options.utility(spread(size, 2)) - options.utility(spread(size))
+    game, size = model.platform.game, model.owners[0].size
+    halved = game.honest().with_move(0, Move((size / 2, size / 2)))
+    return float(game.settle(halved).utilities[0] - game.settle(game.honest()).utilities[0])
 
 
 SHARING_CLAIMS = (

@@ -8,11 +8,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from mcfl_abm.game.costs import Terms
-from mcfl_abm.game.mechanisms import Mechanism
-from mcfl_abm.game.net import OnNetValue
-from mcfl_abm.game.splitting import SplittingGame
-from mcfl_abm.models.setting import Setting
+from mcfl_abm.assembly.setting import Setting
+from mcfl_abm.game.splitting import Consortium, SplittingGame
+from mcfl_abm.game.terms import Rules, Terms
+from mcfl_abm.mechanisms.rule import Rule
 from mcfl_abm.models.splitting import SplittingModel
 from mcfl_abm.scenario.files import load_scenario
 from mcfl_abm.types import Floats
@@ -38,7 +37,7 @@ class Trial:
     """The first owner is the one who splits, merges or withholds. It has two samples or more."""
 
     mechanism: str
-    rule: Mechanism
+    rule: Rule
     sizes: tuple[int, ...]
     gains: tuple[float, ...]
     charge: float = 0.0
@@ -52,7 +51,7 @@ class Trial:
         return float(self.v[sum(self.sizes)])
 
     def shares(self, sizes: Sequence[int] | None = None) -> Floats:
-        return self._announced(np.array(sizes or self.sizes), self.v)
+        return self.rule.on_counts(np.array(sizes or self.sizes), self.v, self.charge)
 
     def splitting_gains(self) -> Floats:
         """What the first owner gains by each split into two."""
@@ -61,7 +60,9 @@ class Trial:
         return np.asarray(np.array(halves) - self.shares()[0])
 
     def game(self) -> SplittingGame:
-        return SplittingGame(self._announced, self.v, [Terms(size, size) for size in self.sizes])
+        terms = [Terms(size, size) for size in self.sizes]
+        owners = Consortium(terms, self.v, rule_named=lambda name: self.rule)
+        return SplittingGame(owners, Rules(self.mechanism, net_value_cost=self.charge))
 
     def played(self, **platform: float) -> SplittingModel:
         overrides = {f"platform.{key}": price for key, price in platform.items()}
@@ -79,10 +80,6 @@ class Trial:
             "training": {"theory_constant": 0.1},
         }
 
-    @property
-    def _announced(self) -> Mechanism:
-        return OnNetValue(self.rule, self.charge) if self.charge else self.rule
-
 
 @dataclass(frozen=True)
 class Verdict:
@@ -98,7 +95,7 @@ class Premises:
     most_owners: int = 4
     has_charge: bool = False
 
-    def draw(self, mechanism: str, rule: Mechanism, rng: np.random.Generator) -> Trial:
+    def draw(self, mechanism: str, rule: Rule, rng: np.random.Generator) -> Trial:
         sizes = rng.integers(1, 6, rng.integers(self.fewest_owners, self.most_owners + 1))
         sizes[0] = rng.integers(2, 6)
         total = int(sizes.sum())

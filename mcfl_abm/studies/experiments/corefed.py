@@ -87,7 +87,7 @@ def _gain_from_halving(rule: str, weights: str, seed: int, overrides: dict[str, 
     model = SplittingModel(
         "fair-training", None, seed, aggregation=rule, weights=weights, **overrides
     )
-    owner, honest, trainer = model.owners[1], model.profile, model.platform.trainer
+    owner, honest, trainer = model.owners[1], model.profile, model.setting.trainer
     assert trainer is not None and owner.rows is not None
     own, losses = Groups(trainer.problem, [owner.rows]), []
     for profile in (

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mcfl_abm.assembly.setting import Setting
+from mcfl_abm.assembly.workshop import Workshop
 from mcfl_abm.errors import InputError
-from mcfl_abm.models.setting import Setting
 from mcfl_abm.models.splitting import SplittingModel
-from mcfl_abm.models.workshop import Workshop
 from mcfl_abm.scenario.files import load_scenario
 from mcfl_abm.studies.experiments.request import Request
 from mcfl_abm.types import Floats

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from mcfl_abm.analysis.plots import axes
 from mcfl_abm.analysis.style import OWNER_COLOURS
 from mcfl_abm.errors import counted
-from mcfl_abm.game.syncs import every
+from mcfl_abm.learning.schedules import every
 from mcfl_abm.studies.experiments.request import Estimates, Reproduction, Request
 
 if TYPE_CHECKING:

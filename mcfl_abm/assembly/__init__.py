@@ -1,0 +1,1 @@
+"""The only place where a scenario becomes objects: owners, values, games and strategies."""

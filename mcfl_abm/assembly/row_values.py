@@ -1,0 +1,100 @@
+"""A scenario's [value] as a value of the rows themselves."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+
+from mcfl_abm.assembly.workshop import Workshop
+from mcfl_abm.plugins import users_code
+from mcfl_abm.scenario.schema import Retrained, Rows, Scenario
+from mcfl_abm.types import Ints, Numbers
+from mcfl_abm.value.rows import RowValue
+from mcfl_abm.value.worth import Bag, Sampling, Submission, Value
+
+
+class RowValues:
+    """The value on the honest validation rows, and on those that freeriders have spoilt."""
+
+    def __init__(self, scenario: Scenario, workshop: Workshop) -> None:
+        assert isinstance(scenario.value, Rows | Retrained)
+        self.scenario, self.kind, self.workshop = scenario, scenario.value, workshop
+        self.forged = workshop.forged(scenario)
+        self.dataset = self.forged.dataset
+
+    @cached_property
+    def honest(self) -> RowValue:
+        return self._judged_on(self.dataset.validation_rows)
+
+    @cached_property
+    def spoilt(self) -> Callable[[frozenset[int]], Value] | None:
+        """None where payment is judged on the platform's own rows."""
+        if self.dataset.validation_owners.max() < 0:
+            return None
+        prior = getattr(getattr(self.honest, "model", None), "prior", None)
+        return lru_cache(4)(lambda who: self._judged_on(self.forged.validation_rows(who), prior))
+
+    @cached_property
+    def features(self) -> Numbers:
+        """(rows, features): what the linear model reads."""
+        from mcfl_abm.learning.convex.features import features_of, frozen
+
+        kind, dataset = self.kind, self.dataset
+        assert isinstance(kind, Rows)
+        samples = (
+            dataset.features.reshape(-1, *dataset.shape) if dataset.shape else dataset.features
+        )
+        if kind.features is None:
+            return features_of(samples, dataset.train_rows, components=kind.components)
+        code = self.workshop.plugins.load(kind.features)
+        with users_code(kind.features):
+            module = code if hasattr(code, "state_dict") and not isinstance(code, type) else code()
+            network = frozen(module, self.scenario.training.device)
+            return features_of(
+                samples, dataset.train_rows, components=kind.components, network=network
+            )
+
+    def warnings(self) -> list[str]:
+        dataset, price = self.dataset, self.kind.price
+        found = [dataset.validation_note]
+        if isinstance(self.kind, Retrained):
+            trainer = self.workshop.trainer(self.scenario)
+            judged_on = trainer.problem.sample(dataset.validation_rows)
+            found += trainer.warn_of_no_gain(dataset.train_rows, judged_on)
+        else:
+            whole = self.honest.worth(Submission.of([Bag(0, dataset.train_rows)]))
+            if whole[len(dataset.train_rows)] <= 0.01 * price:
+                found.append(
+                    "All the rows together remove under 1% of the error of guessing without "
+                    "features, so there is next to nothing to pay for. Check the target column."
+                )
+        if (cost := self.scenario.platform.sync_cost) >= price:
+            found.append(
+                f"value.price is {price:g}, so a perfect model is worth no more than one "
+                f"synchronisation costs ({cost:g}). To weigh welfare, set it to what such a model "
+                "is worth to you."
+            )
+        return found
+
+    def _judged_on(self, rows: Ints, prior: float | None = None) -> RowValue:
+        kind, dataset = self.kind, self.dataset
+        sampling = Sampling(self.scenario.seed, kind.orders)
+        if isinstance(kind, Retrained):
+            from mcfl_abm.learning.retrained import retrained_score
+
+            trainer = self.workshop.trainer(self.scenario)
+            score = retrained_score(trainer, len(dataset.targets), rows, kind.price)
+            return RowValue(score, sampling)
+        from mcfl_abm.learning.convex.score import convex_value
+
+        return convex_value(
+            self.features,
+            dataset.targets,
+            self.features[rows],
+            dataset.targets[rows],
+            dataset.classes,
+            prior=prior or kind.prior,
+            score=kind.score,
+            price=kind.price,
+            device=self.scenario.training.device,
+            honest=dataset.train_rows,
+            sampling=sampling,
+        )

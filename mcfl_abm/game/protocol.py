@@ -1,0 +1,171 @@
+"""What every game offers, and what it says about a profile."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from cachetools import LRUCache
+
+from mcfl_abm.game.choices import Choices, MenuChoices, Response
+from mcfl_abm.game.moves import Move, Profile
+from mcfl_abm.game.tactics import Menu
+from mcfl_abm.game.terms import Rules, Terms
+from mcfl_abm.types import Floats, Status
+
+REMEMBERED_OWNERS = 1000
+"""An owner's choices hold all its rivals, so memory would grow with the square of a crowd."""
+
+_REMEMBERED_PAYOUTS = 400_000
+
+
+@dataclass(frozen=True, eq=False)
+class Settlement:
+    """Who gets and pays what at one profile. The arrays have one entry per owner."""
+
+    moves: Profile  # As they came about: an offer to merge may fail.
+    samples: float  # The real ones.
+    identities: int
+    value: float  # What the data given is truly worth.
+    declared_samples: float
+    declared_value: float  # What the platform takes it to be worth.
+    payouts: Floats
+    errors: Floats  # Standard errors of sampled payouts; 0 where they are exact.
+    costs: Floats  # Fees included.
+    fees: Floats  # Expected fines included.
+    utility_draws: Floats  # (draws, owners), with one row where payouts are exact.
+    outside: float = 0.0  # What those who left earn elsewhere.
+    accuracy: Floats | None = None  # What each owner enjoys in the sharing game.
+
+    @cached_property
+    def utilities(self) -> Floats:
+        return np.asarray(self.utility_draws.mean(0))
+
+    @cached_property
+    def paid(self) -> float:
+        """Payments that cancel add up to 0, and not to their rounding error."""
+        total = float(self.payouts.sum())
+        return total if abs(total) > 1e-12 * np.abs(self.payouts).sum() else 0.0
+
+    @property
+    def surplus(self) -> float:
+        """Welfare before the cost of training. Payments and fees only change hands."""
+        return self.value + self.outside - (float(self.costs.sum()) - float(self.fees.sum()))
+
+
+class Game(ABC):
+    """Owners' moves and what each earns, under one set of rules.
+
+    `settle` is the definition. A best response needs nothing else: it settles each move of the
+    menu. `shortcuts` are tried first, in order; each gives quicker or surer choices where its
+    premises hold, and None elsewhere. They never change what a move earns.
+    """
+
+    shortcuts: Sequence[Callable[[Any, int, Profile], Choices | None]] = ()
+
+    def __init__(self, own_terms: Sequence[Terms], rules: Rules) -> None:
+        self.own_terms, self.rules = tuple(own_terms), rules
+        self.terms = tuple(own.under(rules, owner) for owner, own in enumerate(own_terms))
+        self._settled: LRUCache[Profile, Settlement] = LRUCache(
+            _REMEMBERED_PAYOUTS, getsizeof=lambda settled: settled.utility_draws.size + 50
+        )
+        self._latest: dict[int, tuple[Profile, Choices]] = {}
+
+    @abstractmethod
+    def under(self, rules: Rules) -> Self:
+        """The same owners and data under other rules."""
+
+    @abstractmethod
+    def start(self) -> Profile: ...
+
+    @abstractmethod
+    def menu(self, owner: int) -> Menu:
+        """A few moves of each kind, honesty first. It is the same under all rules."""
+
+    @abstractmethod
+    def standalone(self, owner: int) -> float:
+        """What the owner's data is worth on its own."""
+
+    @property
+    @abstractmethod
+    def rounding(self) -> float:
+        """Utilities that differ by this much may be equal."""
+
+    @abstractmethod
+    def _settle(self, profile: Profile) -> Settlement: ...
+
+    def fine_menu(self, owner: int) -> Menu:
+        """As many moves as one can afford to weigh in every round."""
+        return self.menu(owner)
+
+    def is_menu_complete(self, owner: int) -> bool:
+        """Whether `fine_menu` has every move that the owner could make."""
+        return False
+
+    def honest(self) -> Profile:
+        """Everyone who is let in gives all its data under one identity."""
+        return Profile(own.capped(own.honest) for own in self.terms)
+
+    def settle(self, profile: Profile) -> Settlement:
+        """Every move must be within the cap; see `Terms.capped`."""
+        if (settled := self._settled.get(profile)) is None:
+            settled = self._settle(profile)
+            if self._settled.getsizeof(settled) <= self._settled.maxsize:
+                self._settled[profile] = settled
+        return settled
+
+    def choices(self, owner: int, profile: Profile) -> Choices:
+        """While an owner's rivals stand still, it keeps its choices and does not search again."""
+        before, known = self._latest.get(owner, (None, None))
+        if before is not None and known is not None and before.has_same_rivals(profile, owner):
+            return known
+        found = (shortcut(self, owner, profile) for shortcut in self.shortcuts)
+        choices = next(filter(None, found), None) or self.menu_choices(owner, profile)
+        if owner < REMEMBERED_OWNERS:
+            self._latest[owner] = profile, choices
+        return choices
+
+    def menu_choices(self, owner: int, profile: Profile, menu: Menu | None = None) -> MenuChoices:
+        """The plain best response, among the moves of `menu` or else of the fine menu."""
+
+        def draws(move: Move) -> Floats:
+            return self.settle(profile.with_move(owner, move)).utility_draws[:, owner]
+
+        is_complete = menu is None and self.is_menu_complete(owner)
+        moves = self.fine_menu(owner) if menu is None else menu
+        return MenuChoices(self.terms[owner], moves, draws, self.rounding, is_complete)
+
+
+@dataclass(eq=False)
+class Snapshot:
+    """Play at the close of one round. It stays as it is while the model plays on."""
+
+    game: Game
+    profile: Profile
+    round: int = 0
+    status: Status | None = None  # None while play goes on.
+
+    @cached_property
+    def settlement(self) -> Settlement:
+        return self.game.settle(self.profile)
+
+    def response(self, owner: int) -> Response:
+        """The owner's best response to its rivals. It is worked out when first asked for."""
+        if owner not in self._responses:
+            choices = self.game.choices(owner, self.profile)
+            self._responses[owner] = choices.response(self.profile[owner])
+        return self._responses[owner]
+
+    @property
+    def max_regret(self) -> float:
+        return max(self.response(owner).regret for owner in range(len(self.profile)))
+
+    @property
+    def is_equilibrium(self) -> bool:
+        return all(self.response(owner).regret == 0 for owner in range(len(self.profile)))
+
+    @cached_property
+    def _responses(self) -> dict[int, Response]:
+        return {}

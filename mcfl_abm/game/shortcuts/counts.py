@@ -1,0 +1,158 @@
+"""Best responses on a value by count: many actions valued at once, and theorems to narrow them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from mcfl_abm.game.choices import Choices, MenuChoices, Response
+from mcfl_abm.game.moves import Move, Profile
+from mcfl_abm.game.shortcuts.own_payouts import OwnPayouts, Rivals, own_payouts
+from mcfl_abm.game.shortcuts.search import Tried, search
+from mcfl_abm.game.shortcuts.shapley import Crowd
+from mcfl_abm.game.shortcuts.theorems import gives_everything, settled_candidates
+from mcfl_abm.game.splits import Splits, can_enumerate, even, every_action, lopsided
+from mcfl_abm.game.tactics import Menu
+from mcfl_abm.game.terms import Rules, Terms
+from mcfl_abm.mechanisms.rule import Proved, Rule
+from mcfl_abm.types import Certificate, Floats
+from mcfl_abm.value.counts import CountValue
+
+
+class CountGame(Protocol):
+    """What this shortcut needs of a game."""
+
+    terms: tuple[Terms, ...]
+    rules: Rules
+    rule: Rule
+    counts: CountValue | None
+    crowd: Crowd
+
+    def further_moves(self, owner: int) -> Menu: ...
+
+    def menu_choices(self, owner: int, profile: Profile, menu: Menu | None) -> MenuChoices: ...
+
+
+def by_count(game: CountGame, owner: int, profile: Profile) -> Choices | None:
+    """It applies where an owner's payout follows from the declared sizes, exactly."""
+    terms, rivals, v = game.terms[owner], Rivals(profile, owner), game.counts
+    if v is None or not game.rules.pays_as_computed or rivals.totals.offers:
+        return None
+    if not game.rule.is_exact_by_count or "withhold" not in terms.cheats or terms.limit == 0:
+        return None
+    cost = game.rules.net_value_cost
+
+    def payouts(size: int, limit: int) -> OwnPayouts:
+        return own_payouts(game.rule, cost, rivals, v, size, limit, game.crowd)
+
+    further = game.further_moves(owner)
+    settled = game.menu_choices(owner, profile, further) if further else None
+    return CountChoices(terms, v, payouts, Proved() if cost else game.rule.proved, settled)
+
+
+@dataclass(eq=False)
+class CountChoices(Choices):
+    """Splitting and withholding are searched in full; other cheats come from the menu."""
+
+    terms: Terms
+    v: CountValue
+    payouts: Callable[[int, int], OwnPayouts]  # For at most so many samples and identities.
+    proved: Proved
+    further: MenuChoices | None
+
+    def __post_init__(self) -> None:
+        self.rounding = self.v.rounding
+        self._known: dict[Move, float] = {}
+
+    def utilities(self, moves: Sequence[Move]) -> Floats:
+        if not isinstance(moves, Menu) or moves.most_identities > self.terms.limit:
+            moves = Menu(map(self.terms.capped, moves))
+        found = np.empty(len(moves))
+        if moves.is_plain.any():
+            found[moves.is_plain] = self.of_splits(moves.splits)
+        for place in np.flatnonzero(~moves.is_plain):
+            found[place] = self.utility(moves[place])
+        return found
+
+    def of_splits(self, splits: Splits) -> Floats:
+        return self._own.of(splits) - self.terms.cost(splits.amounts, splits.identities)
+
+    def utility(self, move: Move) -> float:
+        if move not in self._known:
+            self._known[move] = self._utility(self.terms.capped(move))
+        return self._known[move]
+
+    @cached_property
+    def best(self) -> Response:
+        best = self._best_split()
+        if self.further is None:
+            return best
+        moves = [best.move, *map(self.terms.capped, self.further.menu)]
+        utilities = np.array([best.utility, *map(self.utility, moves[1:])])
+        # A theorem speaks of splitting and withholding; other cheats are tried in a few amounts.
+        is_covered = all(move.leaves for move in self.further.menu)
+        certificate = best.certificate if is_covered else "searched"
+        return Response(moves[self.first_best(utilities)], float(utilities.max()), certificate)
+
+    def best_unsplit(self) -> Response:
+        if self._enumerated is None:
+            return replace(self, terms=replace(self.terms, limit=1), further=None).best
+        splits, utilities = self._enumerated
+        return self._chosen(splits, np.where(splits.identities > 1, -np.inf, utilities), "exact")
+
+    def _utility(self, move: Move) -> float:
+        if move.is_plain and (listed := vars(self).get("_enumerated")):
+            return float(listed[1][listed[0].row_of[move.sizes]])
+        if move.is_plain:
+            return float(self.of_splits(Splits.of([move.sizes]))[0])
+        if move.leaves or move.partner is not None:
+            assert self.further is not None
+            return self.further.utility(move)
+        declared = Splits.of([move.declared])
+        paid = self.payouts(int(declared.amounts[0]), move.identities).of(declared)[0]
+        return float(paid) - self.terms.effort(move) - self.terms.fees(move)
+
+    def _best_split(self) -> Response:
+        if self._enumerated is not None:
+            return self._chosen(*self._enumerated, "exact")
+        if (settled := settled_candidates(self.proved, self.v, self.terms)) is not None:
+            return self._chosen(settled, self.of_splits(settled), "theorem")
+        terms, is_smooth = self.terms, self.v.strictly_concave
+        tried: Tried = [(Splits.of([()]), np.zeros(1))]
+        for shape in (even,) if is_smooth else (even, lopsided):
+            tried += search(
+                self.of_splits,
+                shape,
+                terms.size if gives_everything(self.proved, self.v, terms) else 1,
+                terms.size,
+                terms.most_parts,
+                affordable=self._own.affordable,
+                grid_points=6 if is_smooth else 17,
+            )
+        splits, utilities = zip(*tried, strict=True)
+        return self._chosen(Splits.joined(splits), np.concatenate(utilities), "searched")
+
+    def _chosen(self, splits: Splits, utilities: Floats, certificate: Certificate) -> Response:
+        """Ties are broken as `plainness` breaks them."""
+        most = float(utilities.max())
+        tied = np.flatnonzero(utilities >= most - self.tolerance(most))
+        if len(tied) > 1:
+            largest = (splits.sizes[tied] * (splits.counts[tied] > 0)).max(axis=1)
+            tied = tied[np.lexsort((largest, -splits.amounts[tied], splits.identities[tied]))]
+        move = Move(splits.action(tied[0]))
+        self._known.setdefault(move, float(utilities[tied[0]]))
+        return Response(move, most, certificate)
+
+    @cached_property
+    def _own(self) -> OwnPayouts:
+        return self.payouts(self.terms.size, self.terms.most_parts)
+
+    @cached_property
+    def _enumerated(self) -> tuple[Splits, Floats] | None:
+        """Every action and its utility, where they are few enough to try."""
+        if not can_enumerate(self.terms.size, self.terms.most_parts):
+            return None
+        everything = every_action(self.terms.size, self.terms.most_parts)
+        return everything, self.of_splits(everything)

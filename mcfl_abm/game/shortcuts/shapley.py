@@ -1,0 +1,108 @@
+"""An owner's exact Shapley payout for many actions, with its rivals' part worked out once."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from math import comb
+
+import numpy as np
+
+from mcfl_abm.game.splits import Splits
+from mcfl_abm.mechanisms.exact.generating import (
+    KEPT_FACTORS,
+    Factors,
+    ShapleyValue,
+    dot,
+    is_fitted,
+    product,
+    raised,
+)
+from mcfl_abm.mechanisms.exact.running_sums import MAX_OWN_IDENTITIES, fits
+from mcfl_abm.types import Floats, Ints, Numbers
+from mcfl_abm.value.counts import CountValue
+from mcfl_abm.value.exponentials import decay
+
+_CROWD_ABOVE = 64  # Distinct sizes among the rivals.
+_BINOMIALS = np.array(
+    [[comb(n, k) for k in range(MAX_OWN_IDENTITIES + 1)] for n in range(MAX_OWN_IDENTITIES + 1)]
+)
+
+
+class Crowd:
+    """The product of many rivals' factors, mended as one owner takes the place of another."""
+
+    def __init__(self) -> None:
+        self._counts = np.zeros(0, dtype=np.int64)  # Identities by size.
+        self._logarithm: Numbers = np.zeros(())
+
+    def product(self, factors: Factors, rivals: Ints) -> Numbers:
+        """`factors` must be of the same real grid each time."""
+        counts = np.bincount(rivals, minlength=len(self._counts))
+        change = counts - np.pad(self._counts, (0, len(counts) - len(self._counts)))
+        for size in np.flatnonzero(change).tolist():
+            self._logarithm = self._logarithm + change[size] * np.log(factors(size)[0])
+        self._counts = counts
+        return decay(-self._logarithm)
+
+
+def from_table(
+    solver: ShapleyValue, rivals: Ints, v: CountValue, size: int, limit: int
+) -> Callable[[Splits], Floats] | None:
+    """Like `from_grids`, but from a table. None if v has a fit, or the table would be large."""
+    extent = int(rivals.sum()) + size, len(rivals) + limit
+    if solver.sums is None or is_fitted(v) or not fits(*extent, limit):
+        return None
+    table = partial(solver.sums.lookup_table, tuple(np.sort(rivals).tolist()), v, size, limit)
+    return lambda splits: _looked_up(table(), splits)
+
+
+def from_grids(
+    solver: ShapleyValue, rivals: Ints, v: CountValue, size: int, limit: int, crowd: Crowd
+) -> Callable[[Splits], Floats]:
+    """The total payout of an owner of at most `size` samples in at most `limit` identities."""
+    distinct, counts = np.unique(rivals, return_counts=True)
+    extent = int(rivals.sum()) + size, len(rivals) + limit
+
+    def weighted() -> Iterator[tuple[Factors, Numbers]]:
+        if len(distinct) > _CROWD_ABOVE and is_fitted(v):
+            grid = solver.smooth(v, v.total, v.total)
+            factors = lru_cache(KEPT_FACTORS)(solver.factors(grid))
+            yield factors, grid.weights * crowd.product(factors, rivals)
+            return
+        grids = [solver.smooth(v, *extent)] if is_fitted(v) else solver.fourier(v, rivals, *extent)
+        for grid in grids:
+            factors = lru_cache(KEPT_FACTORS)(solver.factors(grid))
+            yield factors, product(grid.weights, factors, distinct, counts)
+
+    def payouts(splits: Splits) -> Floats:
+        return np.asarray(sum(_own_payouts(splits, *block) for block in weighted()))
+
+    return payouts
+
+
+def _looked_up(table: Floats, splits: Splits) -> Floats:
+    """An owner's payout for each action, as a sum over the subsets of its identities."""
+    action, ways = np.arange(len(splits)), np.ones(len(splits))
+    row, column = splits.identities * (splits.identities + 1) // 2, np.zeros_like(action)
+    for sizes, counts in zip(splits.sizes.T, splits.counts.T, strict=True):
+        choices = counts[action] + 1
+        action, row, column = (part.repeat(choices) for part in (action, row, column))
+        full = np.arange(len(action)) - (choices.cumsum() - choices).repeat(choices)
+        ways = ways.repeat(choices) * _BINOMIALS[counts[action], full]
+        row, column = row + full, column + full * sizes[action]
+    return np.asarray(np.bincount(action, ways * table[row, column]), dtype=float)
+
+
+def _own_payouts(splits: Splits, factors: Factors, rivals: Numbers) -> Floats:
+    @lru_cache(KEPT_FACTORS)
+    def group(size: int, count: int) -> tuple[Numbers, Numbers]:
+        level, ratio = factors(size)
+        return raised(level, count), count * ratio
+
+    payouts = np.zeros(len(splits))
+    for row, tally in enumerate(np.stack([splits.sizes, splits.counts], 2).tolist()):
+        groups = [group(size, count) for size, count in tally if count]
+        everyone = rivals
+        for levels, _ in groups:
+            everyone = everyone * levels
+        payouts[row] = sum(dot(everyone, ratios) for _, ratios in groups)
+    return payouts

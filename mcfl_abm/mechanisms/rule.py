@@ -1,0 +1,83 @@
+"""A mechanism, with what is known about it that saves time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mcfl_abm.mechanisms import net
+from mcfl_abm.mechanisms.rescaling import among_positive
+from mcfl_abm.types import Floats, Ints, Numbers
+from mcfl_abm.value.counts import CountValue, CountWorth
+from mcfl_abm.value.worth import Worth
+
+Mechanism = Callable[[Numbers, Worth], Floats]
+"""(sizes, v) to payouts: (identities,) if exact, or (draws, identities) whose mean is the estimate.
+
+It is called with at least one identity, and every size is above 0.
+"""
+
+OwnTotal = Callable[[Ints, Ints, Ints, Ints, CountValue], Floats]
+"""(sizes, counts, n, identities, v) to one owner's total payout under each of its actions.
+
+In action i the owner has counts[i, j] identities of sizes[i, j] samples, and all owners together
+have n[i] samples in identities[i] identities.
+"""
+
+
+def _never(*premises: object) -> bool:
+    return False
+
+
+@dataclass(frozen=True)
+class Proved:
+    """For which values by count a theorem settles part of an owner's choice."""
+
+    more_data_pays: Callable[[CountValue], bool] = _never
+    splitting_never_pays: Callable[[CountValue], bool] = _never
+    # Also told whether the owner may go down to one sample per identity.
+    every_split_pays: Callable[[CountValue, bool], bool] = _never
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`pay` is the definition, and is all that a new rule needs. It works on any value.
+
+    `by_count`, `own_total` and `proved` are shortcuts for values by count: without them, payouts
+    are the same up to sampling error, and come more slowly.
+    """
+
+    pay: Mechanism
+    by_count: Callable[[Ints, CountValue], Floats] | None = None
+    own_total: OwnTotal | None = None
+    proved: Proved = field(default_factory=Proved)
+    charge: net.Charge = net.equally
+    is_scaled: bool = False  # Whether `pay` gives claims, which are scaled to add up to the worth.
+    never_samples: bool = False
+    rests_on_last_gains: bool = False  # Whether the total paid hangs on the tail of v.
+    needs_rows: bool = False  # Whether it has no meaning on a value by count.
+
+    @property
+    def is_exact_by_count(self) -> bool:
+        return self.never_samples or self.by_count is not None
+
+    def draws(self, v: Worth, net_value_cost: float = 0.0) -> Floats:
+        """(draws, identities), with one row where the payouts are exact."""
+        sizes = v.submission.sizes
+        if self.by_count and isinstance(v, CountWorth):
+            paid = np.atleast_2d(self.by_count(sizes, v.value))
+        else:
+            paid = np.atleast_2d(self.pay(sizes, v))
+        if net_value_cost:
+            paid = paid - net_value_cost * self.charge(1, sizes, len(sizes), sizes.sum())
+        if not self.is_scaled:
+            return paid
+        whole = float(v[sizes.sum()] - net_value_cost * net.whole_charge(len(sizes)))
+        # A gain goes to those who add to it and a loss to those who cause it, so that nobody's
+        # share can exceed the whole. If there are none such, it goes by size.
+        scaled = among_positive(whole, np.sign(whole) * paid, v.rounding)
+        return np.atleast_2d(whole * sizes / sizes.sum()) if scaled is None else scaled
+
+    def on_counts(self, sizes: Ints, v: CountValue, net_value_cost: float = 0.0) -> Floats:
+        """(identities,): the payouts of identities of these sizes."""
+        return np.asarray(self.draws(v.worth_of_sizes(sizes), net_value_cost).mean(0))

@@ -1,0 +1,23 @@
+"""The rules that need a handful of coalitions. Each maps (sizes, v) to a payout per identity."""
+
+import numpy as np
+
+from mcfl_abm.types import Floats, Numbers
+from mcfl_abm.value.worth import Worth
+
+
+def marginal(sizes: Numbers, v: Worth) -> Floats:
+    """Pay each identity what would be lost without it (Qi and Zhu, Definition 4.1)."""
+    without_each = sizes * ~np.eye(len(sizes), dtype=bool)
+    return v[sizes.sum()] - v.of(without_each)
+
+
+def equal(sizes: Numbers, v: Worth) -> Floats:
+    """Pay every identity the same (Qi and Zhu, Definition 19.1)."""
+    return np.full(len(sizes), v[sizes.sum()] / len(sizes))
+
+
+def proportional(sizes: Numbers, v: Worth) -> Floats:
+    """Pay by sample count (Qi and Zhu, Definition 19.2)."""
+    n = sizes.sum()
+    return np.asarray(v[n] * sizes / n)

@@ -1,0 +1,156 @@
+"""What both games share as Mesa models: agents, turns and rounds. One step is one round."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Annotated, Any, ClassVar
+
+import mesa
+from mesa.discrete_space import Network
+from msgspec import Meta
+
+from mcfl_abm.agents.owner import Owner
+from mcfl_abm.agents.platform import Platform
+from mcfl_abm.assembly.games import changes_of
+from mcfl_abm.assembly.networks import owner_network
+from mcfl_abm.assembly.setting import Setting
+from mcfl_abm.assembly.training import Trained
+from mcfl_abm.errors import InputError, shown
+from mcfl_abm.game.equilibria import Equilibria
+from mcfl_abm.game.moves import Action, Move, Profile
+from mcfl_abm.models.arguments import setting_of
+from mcfl_abm.models.reporters import new_collector
+from mcfl_abm.models.stopping import Referee
+from mcfl_abm.scenario.files import ScenarioSource
+from mcfl_abm.scenario.keys import key_types, read_value
+from mcfl_abm.scenario.schema import Count
+from mcfl_abm.scenario.schema import Platform as PlatformKeys
+from mcfl_abm.types import Status
+from mcfl_abm.value.curves import Positive
+
+_SIZES = Annotated[tuple[tuple[Count, ...], ...], Meta(title="lists of whole numbers above 0")]
+_AMOUNTS = Annotated[tuple[tuple[Positive, ...], ...], Meta(title="lists of numbers above 0")]
+
+
+class GameModel(mesa.Model, ABC):
+    """In each round the platform announces its rules, the owners move, and the platform pays."""
+
+    _game: ClassVar[str]
+
+    def __init__(
+        self,
+        scenario: ScenarioSource | Setting | None = None,
+        mechanism: Any = None,
+        run_seed: int | None = None,
+        rng: int | None = None,
+        *,
+        data: Any = None,
+        **kwargs: Any,  # SolaraViz accepts only this name.
+    ) -> None:
+        seed = run_seed if rng is None else rng
+        self.setting = setting = setting_of(scenario, self._game, seed, data, kwargs)
+        super().__init__(rng=setting.scenario.seed)
+        traits = zip(setting.names, setting.holdings, setting.strategies(), strict=True)
+        self.owners = [Owner(self, *own) for own in traits]
+        changes = changes_of(setting.scenario.platform.changes)
+        self.platform = Platform(self, setting.game(mechanism), changes)
+        # Mesa 3.3 keys its id counters by model, which would keep every model alive.
+        getattr(mesa.Agent, "_ids", {}).pop(self, None)
+
+        self.datacollector = new_collector()
+        self.round = 0
+        self.status: Status | None = None
+        self._referee = Referee([o.strategy for o in self.owners], setting.scenario.max_rounds)
+        self._close_round()
+
+    @property
+    def profile(self) -> tuple[Action, ...]:
+        return tuple(move.sizes for move in self.platform.profile)
+
+    @property
+    def honest_profile(self) -> tuple[Action, ...]:
+        return tuple((size,) for size in self.setting.sizes)
+
+    @property
+    def max_regret(self) -> float:
+        return self.platform.snapshot.max_regret
+
+    @cached_property
+    def network(self) -> Network:
+        """Mesa's space of who sees whom. The owners are placed in it when it is first asked for."""
+        scenario = self.setting.scenario
+        graph = owner_network(scenario.owners, self.setting.names, scenario.seed)
+        network = Network(graph, capacity=1, random=self.random)
+        for owner in self.owners:
+            owner.cell = network[owner.index]
+        return network
+
+    def step(self) -> None:
+        if self.status is not None:
+            # One idle step after rest: batch_run in Mesa 3.3 drops the last step's data.
+            self.running = False
+            self.datacollector.collect(self)
+            return
+        self.round += 1
+        self.platform.step()
+        self.platform.advance()
+        self._take_turns()
+        self._close_round()
+
+    def change_rules(self, mechanism: Any = None, identity_fee: float | None = None) -> None:
+        """Announce another mechanism or fee from the next round on, even if play had ended."""
+        name = mechanism and self.setting.mechanism_named(mechanism)
+        change = {"round": self.round + 1, "mechanism": name, "identity_fee": identity_fee}
+        checked = read_value("change", [change], key_types(PlatformKeys)["changes"])
+        self.platform.changes += changes_of(checked)
+        self.status, self.running = None, True
+
+    def play(self) -> None:
+        """Step until play has ended."""
+        while self.status is None:
+            self.step()
+
+    def train(self, profile: Any = None) -> Trained:
+        """Train on a profile, by default the current one. The cap on identities does not apply."""
+        if profile is None:
+            return self.setting.training.train(self.platform.settlement.moves)
+        terms = self.setting.terms
+        actions = read_value("profile", profile, _AMOUNTS if terms[0].is_divisible else _SIZES)
+        pairs = zip(terms, actions, strict=False)
+        if len(actions) != len(terms) or not all(own.holds(action) for own, action in pairs):
+            raise InputError(
+                f"profile is {shown(profile)}. Give one list of sizes per owner, "
+                f"within the samples that each holds: {shown(self.setting.sizes)}."
+            )
+        return self.setting.training.train(Profile(map(Move, actions)))
+
+    @abstractmethod
+    def equilibria(self) -> Equilibria:
+        """List every profile of a small game under the rules now in force; see `Equilibria`."""
+
+    def _take_turns(self) -> None:
+        rules, turns = self.setting.scenario.owners, self.owners
+        if rules.order == "random":
+            turns = [turns[index] for index in self.rng.permutation(len(turns))]
+        is_asleep = self.rng.random(len(turns)) < rules.inertia if rules.inertia else None
+        before, nobody_moved = self.rng.bit_generator.state, True
+        for owner in turns:
+            owner.step()
+            nobody_moved &= owner.planned == owner.move
+            if is_asleep is not None and is_asleep[owner.index]:
+                owner.planned = owner.move
+            if rules.order != "simultaneous":
+                owner.advance()
+        if rules.order == "simultaneous":
+            for owner in turns:
+                owner.advance()
+        self._referee.saw_turns(
+            nobody_moved,
+            chose_by_chance=before != self.rng.bit_generator.state,
+            took_turns_by_chance=rules.order == "random" or rules.inertia > 0,
+        )
+
+    def _close_round(self) -> None:
+        self.platform.pay(self.owners)
+        self.status = self._referee.ending(self.platform.snapshot, self.platform.has_plans)
+        self.platform.snapshot.status = self.status
+        self.datacollector.collect(self)

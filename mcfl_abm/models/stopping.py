@@ -1,0 +1,44 @@
+"""When play has ended, and what the ending may be called."""
+
+from collections.abc import Sequence
+
+from mcfl_abm.agents.strategies import Strategy
+from mcfl_abm.game.moves import Profile
+from mcfl_abm.game.protocol import Snapshot
+from mcfl_abm.types import Status
+
+
+class Referee:
+    """It watches the rounds, and asks for best responses only where they decide the ending."""
+
+    def __init__(self, strategies: Sequence[Strategy], max_rounds: int) -> None:
+        self._max_rounds = max_rounds
+        self._are_content = all(strategy.is_content for strategy in strategies)
+        self._remember = any(strategy.remembers for strategy in strategies)
+        self._seen: set[Profile] = set()  # Since anything last happened that need not repeat.
+        self._is_still = False  # Whether nobody moved, and nobody ever will.
+        self._is_by_chance = False
+
+    def saw_turns(
+        self, nobody_moved: bool, chose_by_chance: bool, took_turns_by_chance: bool
+    ) -> None:
+        is_open = chose_by_chance or self._remember
+        self._is_still, self._is_by_chance = nobody_moved and not is_open, chose_by_chance
+        if is_open or took_turns_by_chance:
+            self._seen.clear()
+
+    def ending(self, now: Snapshot, rules_will_change: bool) -> Status | None:
+        if rules_will_change:
+            self._seen.clear()
+            return None
+        is_last = now.round >= self._max_rounds
+        # A last move that was drawn by chance says nothing of the next.
+        would_stay = self._are_content or self._is_still or (is_last and not self._is_by_chance)
+        if would_stay and now.is_equilibrium:
+            return "equilibrium"
+        if self._is_still:
+            return "stalled"
+        if now.profile in self._seen:
+            return "cycle"
+        self._seen.add(now.profile)
+        return "max_rounds" if is_last else None
