@@ -3,7 +3,7 @@
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,11 @@ from mcfl_abm import __version__
 from mcfl_abm.errors import InputError
 from mcfl_abm.store.first_tables import FIRST_TABLES
 from mcfl_abm.store.manifest import JOURNAL
+from mcfl_abm.store.salvage import PAGE, surviving_rows
 from mcfl_abm.store.tables import Columns, by_column
 from mcfl_abm.types import Rows
 
 _WAIT_SECONDS = 5.0  # For another program to let go of the file.
-_UNREADABLE_IN_A_ROW = 1000  # After so many, the rest of a damaged journal is given up.
 _FIRST_FORMAT_MARK = b"\x93"  # MessagePack's list of three. zlib never starts with it.
 
 
@@ -114,18 +114,15 @@ def open_journal(folder: Path) -> Iterator[Journal]:
         ) from None
 
 
-def _connect(path: Path, is_damaged: bool = False) -> sqlite3.Connection:
+def _connect(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(path, timeout=_WAIT_SECONDS)
     try:
         # Exclusive locking lets the write-ahead log work on network disks too.
-        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
-        if is_damaged:  # Otherwise SQLite reads nothing from a file that was cut short.
-            connection.execute("PRAGMA writable_schema = ON")
-        else:
-            connection.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                "CREATE TABLE IF NOT EXISTS runs (id TEXT PRIMARY KEY, succeeded INT, entry BLOB);"
-            )
+        connection.executescript(
+            f"PRAGMA page_size = {PAGE}; PRAGMA locking_mode = EXCLUSIVE;"
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+            "CREATE TABLE IF NOT EXISTS runs (id TEXT PRIMARY KEY, succeeded INT, entry BLOB);"
+        )
     except sqlite3.DatabaseError:
         connection.close()
         raise
@@ -149,22 +146,14 @@ def _is_sound(path: Path) -> bool:
 
 
 def _salvage(path: Path) -> None:
+    """Keep the runs that succeeded. Closing the damaged file has moved its log into it."""
     mended = path.with_name(f".{path.name}.partial")
-    with closing(_connect(mended)) as new, closing(_connect(path, is_damaged=True)) as old:
-        Journal(new).record(_whole_runs(old))
+    with closing(_connect(mended)) as connection:
+        Journal(connection).record(
+            (run_id, True, packed)
+            for run_id, packed in surviving_rows(path)
+            if (entry := _unpacked(packed)) and entry.error is None
+        )
     for log in path.parent.glob(f"{path.name}-*"):
         log.unlink()
     mended.replace(path)
-
-
-def _whole_runs(damaged: sqlite3.Connection) -> Iterator[Finished]:
-    """Ask for one row at a time, since a scan would end at the first bad page."""
-    query = "SELECT rowid, id, entry FROM runs WHERE rowid >= ? ORDER BY rowid LIMIT 1"
-    place = last_read = 0
-    while (place := place + 1) - last_read < _UNREADABLE_IN_A_ROW:
-        with suppress(sqlite3.DatabaseError):
-            if (row := damaged.execute(query, (place,)).fetchone()) is None:
-                return
-            if entry := _unpacked(row[2]):
-                place = last_read = max(place, row[0])
-                yield row[1], entry.error is None, row[2]

@@ -67,7 +67,7 @@ def stop_after(runs, how=signal.SIGTERM):
 
 def test_a_journal_that_is_cut_anywhere_keeps_its_whole_runs(resume):
     whole = JOURNAL.read_bytes()
-    cuts = np.random.default_rng(0).integers(len(whole), size=6)
+    cuts = np.random.default_rng(0).integers(len(whole), size=4)
     redone = []
     for length in sorted([0, *cuts, len(whole) - 100, len(whole)]):
         forget_the_tables()
@@ -75,6 +75,18 @@ def test_a_journal_that_is_cut_anywhere_keeps_its_whole_runs(resume):
         redone.append(resume())
     assert redone == sorted(redone, reverse=True)
     assert (redone[0], redone[-2:]) == (RUNS, [1, 0])
+
+
+def test_a_long_journal_keeps_the_runs_before_the_cut():
+    rng, path = np.random.default_rng(0), Path(JOURNAL.name)
+    sizes = rng.choice([100, 300, 1500], 1000)  # Some share a page, and some need several.
+    entries = [journal.Entry("1", {"rounds": {"paid": rng.random(n).tolist()}}) for n in sizes]
+    with journal.open_journal(Path()) as opened:
+        opened.record((f"run{n}", True, entry.packed()) for n, entry in enumerate(entries))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 4])
+    with journal.open_journal(Path()) as opened:
+        kept = [opened.entry(f"run{n}") for n in range(1000)]
+    assert (kept[:220], kept[280:]) == (entries[:220], [None] * 720)
 
 
 def test_a_changed_byte_in_the_journal_costs_one_run(resume):

@@ -25,6 +25,21 @@ def test_the_saved_scenario_repeats_the_run():
     pd.testing.assert_frame_equal(mcfl.run("first/scenario.toml").owners, first.owners)
 
 
+@pytest.mark.parametrize("file", ["manifest.json", "owners.parquet"])
+def test_the_advice_on_a_damaged_run_works(file):
+    mcfl.run("small", out="out")
+    Path("out", file).write_text("{")
+    with pytest.raises(mcfl.InputError, match="again with --overwrite"):
+        mcfl.load("out")
+    assert len(mcfl.run("small", out="out", overwrite=True).summary) == 4
+
+
+def test_an_empty_scenario_file_gets_a_warning(cli):
+    Path("empty.toml").write_text("# Nothing yet.\n")
+    called = cli("run", "empty.toml", "--json")
+    assert (called.status, "empty.toml sets no keys" in called.err) == (0, True)
+
+
 def test_runs_without_out_never_share_a_folder():
     assert len({mcfl.run("small").path for _ in range(3)}) == 3
 
