@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from mcfl_abm.analysis.conduct import GERUNDS, offence
 from mcfl_abm.analysis.formatting import figure, listed, named, percent
 from mcfl_abm.analysis.premises import NO_SPLITTING, may_split
 from mcfl_abm.analysis.statistics import CROSSING_RULES, splitting_gain
@@ -32,7 +33,10 @@ def tables(results: Results) -> list[tuple[str, pd.DataFrame]]:
     gains, caps = splitting_gain(results), pd.DataFrame(results.manifest["advice"]["caps"])
     caps["net_welfare"] = caps["net_welfare"].astype(float)
     return [
-        ("Gain from splitting alone", by_arm(gains, ["owner"], "gain_alone")),
+        (
+            f"Gain from {GERUNDS[str(offence(results))]} alone",
+            by_arm(gains, ["owner"], "gain_alone"),
+        ),
         ("Net welfare by identity cap", by_arm(caps, ["cap"], "net_welfare", "mechanism")),
     ]
 
@@ -79,6 +83,8 @@ def _recommendation(results: Results) -> str:
         text += f" It pays honest owners {percent(best['paid_share'])} of the value."
     if level:
         text += f" As high: {listed(map(_with_drawback, level))}."
+    if offence(results) == "cheat":
+        return f"{text} A fee is set only against splitting: other cheats may remain."
     return f"{text} This weighs splitting and withholding, not copied or made-up rows."
 
 

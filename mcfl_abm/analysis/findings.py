@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from mcfl_abm.analysis.conduct import GERUNDS, cheats, offence
 from mcfl_abm.analysis.formatting import (
     SCORE_LABELS,
     figure,
@@ -14,7 +15,12 @@ from mcfl_abm.analysis.formatting import (
     score_name,
     show_score,
 )
-from mcfl_abm.analysis.premises import NO_SPLITTING, may_split, runs_without_splitting
+from mcfl_abm.analysis.premises import (
+    NO_SPLITTING,
+    may_split,
+    owner_settings,
+    runs_without_splitting,
+)
 from mcfl_abm.analysis.readable import first_name, readable, rule_changes
 from mcfl_abm.analysis.statistics import compare, final_owners, splitting_gain
 from mcfl_abm.errors import counted
@@ -24,17 +30,18 @@ _MOST_CHANGES = 4  # A platform that learns may change its rules in every round.
 
 
 def sweep_findings(results: Results) -> list[tuple[str, str]]:
-    """Each arm with how often owners split, and its mean net welfare against the first arm's."""
+    """Each arm with how often owners cheat, and its mean net welfare against the first arm's."""
     results = readable(results)
-    most = final_owners(results).groupby(["arm", "run_id"])["identities"].max()
+    final, verb = final_owners(results), offence(results)
+    has_cheat = (cheats(final) != "").groupby([final["arm"], final["run_id"]]).any()
     compared, barred = compare(results).to_dict("records"), runs_without_splitting(results)
     found = []
     for row in compared:
         arm = row["arm"]
-        text = f"Somebody ends up split in {(most[arm] > 1).sum():,} of "
-        text += counted(len(most[arm]), "run")
+        text = f"Somebody {verb}s at the end of {has_cheat[arm].sum():,} of "
+        text += counted(len(has_cheat[arm]), "run")
         text += f"; splitting was not allowed in {counted(barred, 'run')}." if barred else "."
-        text = text if may_split(results) else NO_SPLITTING
+        text = text if verb else NO_SPLITTING
         text += f" Mean net welfare is {figure(row['mean'])}"
         if row is not compared[0] and row["seeds"]:
             side = "above" if row["difference"] > 0 else "below"
@@ -52,7 +59,7 @@ def sweep_findings(results: Results) -> list[tuple[str, str]]:
 def findings(results: Results) -> list[tuple[str, str]]:
     """Each arm with a few sentences on what its owners did, and what that cost."""
     results = readable(results)
-    score = score_name(results.summary)
+    score, verb = score_name(results.summary), offence(results)
     tables = (results.rounds, results.owners, splitting_gain(results), results.fairness)
     found = []
     for arm in results.summary.to_dict("records"):
@@ -62,16 +69,17 @@ def findings(results: Results) -> list[tuple[str, str]]:
             sentences = [*_changes(changes), *_sharing(arm, final)]
         else:
             sentences = [
-                *(_splitting(gains, owners, changes) if may_split(results) else [NO_SPLITTING]),
+                *([] if may_split(results) else [NO_SPLITTING]),
+                *(_temptation(gains, owners, changes, verb) if verb else []),
                 *_changes(changes),
-                *_splitting_at_the_end(gains, final, bool(changes)),
+                *(_ending(gains, final, bool(changes), verb) if verb else []),
                 *_withholding(final),
                 *_bill(arm, score),
                 *_left_unpaid(arm),
             ]
         fairness = _core(arm, members)
         is_only_difference = (
-            first_name(arm["arm"]) == arm["aggregation"] and not _splitters(final) and not changes
+            first_name(arm["arm"]) == arm["aggregation"] and not _cheaters(final) and not changes
         )
         sentences = fairness if fairness and is_only_difference else sentences + fairness
         found.append((str(arm["arm"]), " ".join(sentences)))
@@ -81,6 +89,8 @@ def findings(results: Results) -> list[tuple[str, str]]:
 def standalone_remark(results: Results) -> str | None:
     """Under a concave value an owner's data is worth more alone than any share of the whole."""
     if results.is_sharing or results.summary["aggregation"].nunique() > 1:
+        return None
+    if any(own.get("outside_option") for own in owner_settings(results)):
         return None
     owners = readable(results).owners
     start = owners[owners["round"] == 0]
@@ -95,8 +105,17 @@ def standalone_remark(results: Results) -> str | None:
     )
 
 
-def _splitters(one_round: pd.DataFrame) -> int:
-    return int((one_round["identities"] > 1).sum())
+def _cheaters(one_round: pd.DataFrame) -> int:
+    return int((cheats(one_round) != "").sum())
+
+
+def _tally(one_round: pd.DataFrame) -> str:
+    """'2 of 3 split' where that is all they do, and else '2 of 3 cheat (junk: 2, split: 1)'."""
+    used = cheats(one_round).str.split("+").explode().value_counts().drop("", errors="ignore")
+    who = f"{_cheaters(one_round):,} of {len(one_round):,}"
+    if list(used.index) == ["split"]:
+        return f"{who} split"
+    return f"{who} cheat ({', '.join(f'{cheat}: {count:,}' for cheat, count in used.items())})"
 
 
 def _most_tempted(gains: pd.DataFrame) -> "pd.Series[Any] | None":
@@ -104,24 +123,29 @@ def _most_tempted(gains: pd.DataFrame) -> "pd.Series[Any] | None":
     return gains.iloc[int(gains["gain_alone"].argmax())] if is_tempted else None
 
 
-def _splitting(
-    gains: pd.DataFrame, owners: pd.DataFrame, changes: dict[int, dict[str, str]]
+def _temptation(
+    gains: pd.DataFrame, owners: pd.DataFrame, changes: dict[int, dict[str, str]], verb: str
 ) -> list[str]:
-    """What splitting offered under the first rules, and who had taken it when they changed."""
+    """What deceit offered under the first rules, and who had taken to it when they changed."""
+    if gains.empty:
+        return []
     if (top := _most_tempted(gains)) is None:
-        offer = "no owner gains by splitting alone."
+        offer = f"no owner gains by {GERUNDS[verb]} alone."
     else:
+        used = cheats(gains, "alone_")[top.name]
+        how = f"cheating alone ({used})"
+        if used == "split":
+            how = f"splitting alone into {top['alone_identities']:,} identities"
         offer = (
-            f"by splitting alone into {top['alone_identities']:,} identities, "
-            f"{named(top['owner'])} goes from {figure(top['unsplit_utility'])} to "
+            f"by {how}, {named(top['owner'])} goes from {figure(top['unsplit_utility'])} to "
             f"{figure(top['alone_utility'])} (+{figure(top['gain_alone'])})."
         )
     if not changes:
         return [offer[0].upper() + offer[1:]]
     before = owners[owners["round"] == min(changes) - 1]
     sentences = [f"At first, under {owners['mechanism'].iloc[0]}, {offer}"]
-    if splitters := _splitters(before):
-        sentences.append(f"In round {min(changes) - 1}, {splitters} of {len(before)} are split.")
+    if _cheaters(before):
+        sentences.append(f"In round {min(changes) - 1:,}, {_tally(before)}.")
     return sentences
 
 
@@ -135,19 +159,22 @@ def _changes(changes: dict[int, dict[str, str]]) -> list[str]:
     return sentences
 
 
-def _splitting_at_the_end(gains: pd.DataFrame, final: pd.DataFrame, has_changed: bool) -> list[str]:
-    splitters, top = _splitters(final), _most_tempted(gains)
-    if top is None:
-        return [f"When play ends, {splitters} of {len(final)} are split."] if splitters else []
-    when = f"When play ends, with {splitters or 'none'} of {len(final)} split"
-    if splitters == len(final) and not has_changed:
-        when = "Once all have split"
+def _ending(gains: pd.DataFrame, final: pd.DataFrame, has_changed: bool, verb: str) -> list[str]:
+    """Who still deceives when play ends, and what the most tempted owner then has."""
+    tally = _tally(final) if _cheaters(final) else f"nobody {verb}s"
+    if (top := _most_tempted(gains)) is None:
+        return [f"When play ends, {tally}."] if _cheaters(final) else []
+    has = f"has {figure(top['final_utility'])}"
+    if has_changed:  # A difference would be the new rules' doing, and no gain from deceit.
+        return [f"When play ends, {tally}, and {named(top['owner'])} {has}."]
     kept = top["gain_at_rest"]
-    is_level = abs(kept) <= 1e-9 * abs(top["unsplit_utility"])
-    remark = " (no gain)" if is_level else f" ({'+' if kept > 0 else ''}{figure(kept)})"
-    if has_changed:  # The difference would then be the new rule's doing, and no gain of splitting.
-        return [f"{when}, {named(top['owner'])} has {figure(top['final_utility'])}."]
-    return [f"{when}, it has {figure(top['final_utility'])}{remark}."]
+    if abs(kept) <= 1e-9 * abs(top["unsplit_utility"]):
+        has += " (no gain)"
+    else:
+        has += f" ({'+' if kept > 0 else ''}{figure(kept)})"
+    if (cheats(final) == "split").all():
+        return [f"Once all have split, it {has}."]
+    return [f"When play ends, {tally}, and it {has}."]
 
 
 def _sharing(arm: dict[Any, Any], final: pd.DataFrame) -> list[str]:
@@ -159,7 +186,7 @@ def _sharing(arm: dict[Any, Any], final: pd.DataFrame) -> list[str]:
         f"of {len(final)} ride free. Net welfare is {figure(arm['net_welfare'])} against an "
         f"optimum of {figure(arm['optimal_welfare'])}."
     ]
-    if splitters := _splitters(final):
+    if splitters := _cheaters(final):
         sentences.append(f"{splitters} of them split.")
     if arm["unmet_thresholds"] > 0:
         sentences.append(f"The threshold is missed by {figure(arm['unmet_thresholds'])}.")

@@ -12,7 +12,6 @@ MISSING = "-"
 SCORE_LABELS = {"accuracy": "accuracy", "decision_score": "decision score", "r2": "R²"}
 _WORDS = {
     "arm": "Rule",
-    "gain_alone": "Gain from splitting alone",
     "gain_at_rest": "Gain left at the end",
     "gini": "Gini coefficient",
     "n_sync": "Synchronisations",

@@ -1,8 +1,9 @@
-"""A run or a sweep in two sentences: who split, and which arm did best."""
+"""A run or a sweep in two sentences: who cheated, and which arm did best."""
 
+from mcfl_abm.analysis.conduct import cheats, offence
 from mcfl_abm.analysis.formatting import figure, listed
 from mcfl_abm.analysis.grid import varied
-from mcfl_abm.analysis.premises import NO_SPLITTING, may_split
+from mcfl_abm.analysis.premises import NO_SPLITTING
 from mcfl_abm.analysis.readable import readable
 from mcfl_abm.analysis.statistics import final_owners, run_keys
 from mcfl_abm.store.results import Results
@@ -33,20 +34,22 @@ def headline(results: Results) -> str:
     else:
         where = listed(best) if len(best) == 1 else "every rule"
         verdict = f"{start} {mean}net welfare is {figure(top)} under {where}."
-    return f"{_who_splits(results)} {verdict}"
+    if (verb := offence(results)) is None:
+        return f"{verdict} {NO_SPLITTING}"
+    return f"{_who_cheats(results, verb)} {verdict}"
 
 
-def _who_splits(results: Results) -> str:
-    if not may_split(results):
-        return NO_SPLITTING
-    lasting = final_owners(results).query("identities > 1")["arm"].unique()
+def _who_cheats(results: Results, verb: str) -> str:
+    final = final_owners(results)
+    lasting = final["arm"][cheats(final) != ""].unique()
     owners = results.owners[~results.owners["arm"].isin(lasting)]
-    # A split is put down to the rule in force when it was made, which an arm's name may not be.
-    before = owners.groupby([*run_keys(results)[:1], "arm", "owner"])["identities"].shift()
-    passing = owners["mechanism"][(owners["identities"] > 1) & (before <= 1)].unique()
-    split = "can split" if results.is_sweep else "split"
-    if not len(passing):
-        return f"Owners {split} under {listed(lasting)}." if len(lasting) else "No owner splits."
+    # A cheat is put down to the rule in force when it began, which an arm's name may not be.
+    is_cheat = cheats(owners) != ""
+    each = [owners[key] for key in (*run_keys(results)[:1], "arm", "owner")]
+    passing = owners["mechanism"][is_cheat & ~is_cheat.groupby(each).shift(fill_value=False)]
+    start = f"Owners can {verb} under" if results.is_sweep else f"Owners {verb} under"
+    if passing.empty:
+        return f"{start} {listed(lasting)}." if len(lasting) else f"No owner {verb}s."
     if not len(lasting):
-        return f"Owners {split} under {listed(passing)}, but none is split when play ends."
-    return f"Owners {split} under {listed(lasting)}, and for a while under {listed(passing)}."
+        return f"{start} {listed(passing.unique())}, but none does when play ends."
+    return f"{start} {listed(lasting)}, and for a while under {listed(passing.unique())}."

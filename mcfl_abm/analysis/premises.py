@@ -1,6 +1,5 @@
 """What a run's settings ruled out, so that its findings do not claim more than was tried."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from mcfl_abm.analysis.formatting import listed
@@ -13,12 +12,16 @@ _KINDS_THAT_SEE_ROWS = ("retrained", "rows")
 
 def runs_without_splitting(results: Results) -> int:
     """In how many runs the scenario gave no owner a second identity."""
-    summary, owners = results.summary, results.manifest["scenario"]["owners"]
+    summary = results.summary
     runs = summary["run_id"] if results.is_sweep else summary["arm"].head(1)
     if _CAP in results.swept:
         return int(runs[summary[_CAP].astype(str) == "1"].nunique())
     is_fixed = not any(key.startswith(("owners.named", "owners.cheats")) for key in results.swept)
-    return int(runs.nunique()) if is_fixed and not _may_split(owners) else 0
+    is_allowed = any(
+        own["max_identities"] != 1 and "split" in own.get("cheats", ["split"])
+        for own in owner_settings(results)
+    )
+    return int(runs.nunique()) if is_fixed and not is_allowed else 0
 
 
 def may_split(results: Results) -> bool:
@@ -26,9 +29,10 @@ def may_split(results: Results) -> bool:
     return runs_without_splitting(results) < runs
 
 
-def _may_split(owners: Mapping[str, Any]) -> bool:
-    caps = [own.get("max_identities", 1) for own in (owners, *owners.get("named", {}).values())]
-    return "split" in owners.get("cheats", ["split"]) and any(cap != 1 for cap in caps)
+def owner_settings(results: Results) -> list[dict[str, Any]]:
+    """The scenario's [owners], and the same as it is for each owner who has keys of its own."""
+    owners = results.manifest["scenario"]["owners"]
+    return [owners | own for own in ({}, *(owners.get("named") or {}).values())]
 
 
 def counts_remark(results: Results) -> str | None:

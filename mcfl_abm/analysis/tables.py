@@ -17,6 +17,7 @@ from mcfl_abm.analysis.formatting import (
 from mcfl_abm.analysis.grid import varied
 from mcfl_abm.analysis.readable import readable
 from mcfl_abm.analysis.statistics import final_owners
+from mcfl_abm.rounding import difference
 from mcfl_abm.store.results import Results
 
 _SHARING_MEASURES = (
@@ -40,6 +41,11 @@ def comparison(results: Results) -> pd.DataFrame:
         "Identities": summary["identities"].map(figure),
         "Data given": (summary["samples"] / held).map(percent),
         "Value": summary["value"].map(figure),
+        **{
+            words(declared): summary[declared].map(figure)
+            for real, declared in (("samples", "declared_samples"), ("value", "declared_value"))
+            if declared in summary and difference(summary[declared], summary[real]).fillna(0).any()
+        },
         "Value paid out": summary["paid_share"].map(percent),
         "Synchronisations": summary["n_sync"].map(figure),
     }

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 import mcfl_abm as mcfl
 from mcfl_abm import analysis
+from mcfl_abm.analysis.reports.page import Plot
 
 FEE, CAP = "platform.identity_fee", "owners.max_identities"
 CHANGE = 'platform.changes=[{round = 3, mechanism = "marginal"}]'
@@ -35,7 +36,7 @@ def legend(ax):
 @pytest.fixture
 def report_text(monkeypatch):
     """A report's words. Its pictures take most of the time, and other tests look at those."""
-    monkeypatch.setattr(Figure, "savefig", lambda *args, **keywords: None)
+    monkeypatch.setattr(Plot, "address", lambda plot: "")
 
     def read(results):
         html = analysis.report(results).read_text("utf-8").partition("<body>")[2]
@@ -64,8 +65,8 @@ def test_words_and_labels_follow_a_change_of_rule(cli, report_text):
     run, report = mcfl.load("out"), report_text("out")
     for text in (terminal, report):
         assert "shapley then marginal" in text
-        assert "In round 2, 3 of 3 are split. From round 3 the rule is marginal." in text
-    assert "Owners split under shapley and equal, but none is split when play ends." in report
+        assert "In round 2, 3 of 3 split. From round 3 the rule is marginal." in text
+    assert "Owners split under shapley and equal, but none does when play ends." in report
     assert not re.search(r"net welfare is [\d.]+,? under shapley[ ,](?!then)", report)
 
     labels = legend(drawn(analysis.plot_payout_by_size, run))
@@ -115,16 +116,12 @@ def test_statistics_and_sweep_plots_say_what_they_pool(grid):
 
 
 def test_a_sweeps_report_keeps_grid_points_apart_and_names_owners(grid, report_text, monkeypatch):
-    titles, keep = [], analysis.plots.plot_sweep
-
-    def plot_sweep(*arguments, ax):
-        titles.append(flat(keep(*arguments, ax=ax).get_title()))
-
-    monkeypatch.setattr(analysis.plots, "plot_sweep", plot_sweep)
+    titles = []
+    monkeypatch.setattr(Plot, "address", lambda plot: titles.append(drawn(plot.draw).get_title()))
     text = report_text(grid)
-    assert [title.partition(". ")[0] for title in titles[::2]] == [
-        f"At {FEE} = {f}" for f in (0, 0.3)
-    ]
+    panels = [title.partition(". ")[0] for title in titles[:4]]
+    assert panels == [f"At {FEE} = {fee}" for fee in (0, 0, 0.3, 0.3)]
+    assert text.count("play had not come to rest") == 1
     assert "splitting was not allowed in 10 runs" in text
     final = grid.owners.query(f"round == 3 and `{FEE}` == 0.3 and `{CAP}` == 'all'")
     shapley, marginal = (
@@ -248,7 +245,7 @@ def test_names_that_start_alike_get_different_labels(names):
 
 
 def test_a_sweeps_report_says_how_to_repeat_it(grid, cli, monkeypatch):
-    monkeypatch.setattr(Figure, "savefig", lambda *args, **keywords: None)
+    monkeypatch.setattr(Plot, "address", lambda plot: "")
     html = unescape(analysis.report(grid).read_text("utf-8"))
     assert "paired over 5 seeds" in html
     Path("sweep.toml").write_text(re.search("<pre>(.*)</pre>", html, re.DOTALL)[1])

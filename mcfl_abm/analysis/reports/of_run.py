@@ -5,8 +5,10 @@ from functools import partial
 import pandas as pd
 
 from mcfl_abm.analysis import advice_text, findings, plots, statistics, tables
+from mcfl_abm.analysis.conduct import GERUNDS, offence
 from mcfl_abm.analysis.formatting import cells, percent
 from mcfl_abm.analysis.premises import may_split
+from mcfl_abm.analysis.readable import rule_changes
 from mcfl_abm.analysis.reports.content import (
     Content,
     Section,
@@ -59,7 +61,7 @@ def _payouts(results: Results) -> Section:
         caption = "Each marker is an owner. Rules that pay alike lie on top of each other."
         section.plots.append(Plot(caption, partial(plots.plot_payout_by_size, results)))
     if may_split(results):
-        caption = "An owner with more than one identity has split."
+        caption = "An honest owner has one identity."
         draw = partial(plots.plot_identities, results)
         section.plots.append(Plot(caption, draw, bars_height(results)))
     return section
@@ -107,16 +109,25 @@ def _costs(results: Results) -> Section:
 
 def _owners(results: Results) -> Section:
     """A table for each arm, without the columns that would only repeat another."""
-    final = statistics.final_owners(results)
+    final, verb = statistics.final_owners(results), offence(results)
     columns = ["provided", "identities", "payout", "utility", "standalone_value"]
     if results.is_sharing:
         columns[-2:] = ["accuracy", "cost", "utility"]
-    elif may_split(results):
+    elif verb:
         gains = statistics.splitting_gain(results)[["arm", "owner", "gain_alone", "gain_at_rest"]]
         final = final.merge(gains, how="left")
-        columns += ["gain_alone", "gain_at_rest"]
-    if final["utility"].equals(final["payout"]):
-        columns.remove("payout")
+        gain = f"gain_from_{GERUNDS[verb]}_alone"
+        final = final.rename(columns={"gain_alone": gain})
+        columns += [gain, "gain_at_rest"]
+        # After a change of the rules, that gain would be their doing.
+        arms = results.rounds.groupby("arm")
+        changed = [arm for arm, rounds in arms if rule_changes(rounds)]
+        final["gain_at_rest"] = final["gain_at_rest"].mask(final["arm"].isin(changed))
+    if verb == "cheat":
+        columns.insert(0, "move")
+    for column, twin in (("payout", "utility"), ("provided", "size")):
+        if final[column].equals(final[twin]):
+            columns.remove(column)
     if tables.has_one_game(results):
         final = final.drop_duplicates("owner").assign(arm="every rule")
     final = final[["arm", "owner", *columns, "certificate"]]

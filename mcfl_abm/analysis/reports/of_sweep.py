@@ -1,10 +1,12 @@
 """What the report of a sweep holds. A figure keeps grid points apart, or says what it pools."""
 
+from collections import Counter
 from functools import partial
 
 from mcfl_abm.analysis import findings, plots, statistics, tables
-from mcfl_abm.analysis.formatting import level, percent, words
+from mcfl_abm.analysis.formatting import level, listed, percent, words
 from mcfl_abm.analysis.grid import narrowed, points, pooled, scope, seed_count, varied
+from mcfl_abm.analysis.readable import first_name
 from mcfl_abm.analysis.reports.content import Content, Section, fairness_section, headed
 from mcfl_abm.analysis.reports.page import Plot, Table
 from mcfl_abm.errors import counted
@@ -27,10 +29,27 @@ def sweep_content(results: Results) -> Content:
         frame = headed(unfinished.astype({"seed": str}))
         table = Table("Each such run", frame, names=len(frame.columns) - 1)
         content.sections.append(Section("Runs that failed or are missing", tables=[table]))
-    counts = runs["warnings"].str.split("\n").explode().value_counts().drop("", errors="ignore")
-    for text, count in counts.head(_MOST_WARNINGS).items():
-        content.warnings.append(f"In {counted(count, 'run')}: {text}")
+    content.warnings += _warnings(results)
     return content
+
+
+def _warnings(results: Results) -> list[str]:
+    """The commonest warnings, each once, with all the arms that it was given for."""
+    arms = {first_name(arm) for arm in results.summary["arm"].unique()}
+    runs: Counter[str] = Counter()
+    given_for: dict[str, set[str]] = {}
+    for line, count in results.runs["warnings"].str.split("\n").explode().value_counts().items():
+        start, _, rest = str(line).partition(": ")
+        named = set(start.split(", "))
+        text = rest if named <= arms else str(line)
+        runs[text] += count
+        given_for.setdefault(text, set()).update(named & arms)
+    del runs[""]
+    return [
+        f"In {counted(count, 'run')}"
+        + (f", under {listed(sorted(given_for[text]))}: {text}" if given_for[text] else f": {text}")
+        for text, count in runs.most_common(_MOST_WARNINGS)
+    ]
 
 
 def _outcome(results: Results) -> Section:

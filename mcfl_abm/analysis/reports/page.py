@@ -6,6 +6,7 @@ A report is a template in `templates/` that extends `base.html.jinja`. It shows 
 
 import base64
 import io
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -93,10 +94,11 @@ class Plot:
 
 
 def _least_width(column: Sequence[str]) -> int:
-    """In characters, if a cell wraps at its spaces. The first is the heading."""
-    if any(len(text) > _LONG for text in column[1:]):
-        return _LONG - _GAP
-    return min(max(map(len, " ".join(column).split()), default=0), _LONG)
+    """In characters. The heading, which comes first, may wrap, and a cell before a bracket."""
+    heading, *texts = column
+    parts = [*re.split(r"[ .]", heading), *(part for text in texts for part in text.split(" ("))]
+    is_long = any(len(text) > _LONG for text in texts)
+    return _LONG - _GAP if is_long else min(max(map(len, parts)), _LONG)
 
 
 def write_page(path: Path, template: str, **values: Any) -> Path:
