@@ -4,12 +4,14 @@ import re
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mcfl_abm.analysis.formatting import figure
 from mcfl_abm.rounding import without_noise
 from mcfl_abm.store.results import Results
 
+_MARK = "is_readable"
 _TABLES = ("summary", "rounds", "owners", "training", "gains", "fairness")
 # The amounts that set the scale of an arm, and those that are sums or differences of them.
 _SCALES = {"value", "paid", "payout", "standalone_value", "accuracy", "unsplit_utility"}
@@ -21,13 +23,15 @@ _RATIOS = {"paid_share", "reciprocity"}
 
 
 def readable(results: Results) -> Results:
-    """What every text, table and plot starts from. Applied twice, it changes nothing more."""
+    """What every text, table and plot starts from. Given its own result, it does nothing."""
+    if _MARK in results.manifest:
+        return results
     labels = _arm_labels(results.rounds)
     tables: dict[str, Any] = {}
     for name in _TABLES:
         table = _without_noise(getattr(results, name))
         tables[name] = table.assign(arm=table["arm"].replace(labels)) if labels else table
-    return replace(results, **tables)
+    return replace(results, manifest={**results.manifest, _MARK: True}, **tables)
 
 
 def first_name(label: str) -> str:
@@ -56,17 +60,17 @@ def _arm_labels(rounds: pd.DataFrame) -> dict[str, str]:
             is_new = rules != rules.groupby(runs).shift()
             first, *later = rules[is_new].groupby(runs).agg(tuple).unique()
             change = f"then {first[1]}" if len(first) == 2 and not later else "at first"
-            labels[str(arm)] = f"{first_name(str(arm))} {change}"
+            labels[str(arm)] = f"{arm} {change}"
     return labels
 
 
 def _without_noise(table: pd.DataFrame) -> pd.DataFrame:
-    if table.empty:
+    if not (columns := [column for column in table.columns if column in _AMOUNTS | _RATIOS]):
         return table
-    arms = [table[key] for key in ("run_id", "arm") if key in table]
-    largest = table[[c for c in table if c in _SCALES]].abs().max(axis=1)
-    scale = largest.groupby(arms, sort=False).transform("max")
-    return table.assign(
-        **{c: without_noise(table[c], scale) for c in _AMOUNTS.intersection(table.columns)},
-        **{c: without_noise(table[c], 1.0) for c in _RATIOS.intersection(table.columns)},
-    )
+    numbers = table[columns].to_numpy(float)
+    is_scale, is_ratio = (np.isin(columns, list(names)) for names in (_SCALES, _RATIOS))
+    largest = pd.Series(np.fmax.reduce(abs(numbers[:, is_scale]), axis=1, initial=0), table.index)
+    arms = largest.groupby([table[key] for key in ("run_id", "arm") if key in table], sort=False)
+    clean = without_noise(numbers, np.where(is_ratio, 1, arms.transform("max").to_numpy()[:, None]))
+    changed = ((clean == 0) & (numbers != 0)).any(axis=0)
+    return table.assign(**{columns[k]: clean[:, k] for k in np.flatnonzero(changed)})

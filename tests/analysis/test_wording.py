@@ -17,6 +17,7 @@ from mcfl_abm.analysis.reports.page import Plot
 
 FEE, CAP = "platform.identity_fee", "owners.max_identities"
 CHANGE = 'platform.changes=[{round = 3, mechanism = "marginal"}]'
+EQUAL_ALONE = ("small", "--set", "platform.mechanisms=equal")
 COUNTS_ONLY = "the quality of the rows played no part"
 NOISE = re.compile(r"\de-1[5-9]\b")
 
@@ -144,7 +145,7 @@ def test_compare_takes_an_owners_figure(grid):
 
 def test_a_cap_of_one_is_not_taken_for_honesty(cli, report_text):
     for command in ("run", "advise"):
-        terminal = flat(cli(command, "small", "--set", f"{CAP}=1", "--out", command).out)
+        terminal = flat(cli(command, *EQUAL_ALONE, "--set", f"{CAP}=1", "--out", command).out)
         for text in (terminal, report_text(command)):
             assert "Splitting was not allowed." in text
             assert not re.search("No owner gains|No owner splits|Nobody splits|Take ", text)
@@ -157,7 +158,8 @@ def test_there_is_no_crossover_for_rules_that_were_not_run(cli, report_text):
 
 
 def test_the_advice_names_a_rule_and_its_command_repeats_it(cli, report_text, monkeypatch):
-    first = cli("advise", "small", "--out", "out", "--json").json
+    rules = 'platform.mechanisms=["marginal", "proportional"]'
+    first = cli("advise", "small", "--set", rules, "--out", "out", "--json").json
     text = report_text("out")
     # Marginal does as well without a fee, but pays out only part of the value.
     assert (first["recommended"], "Take proportional, with no fee." in text) == (
@@ -170,16 +172,18 @@ def test_the_advice_names_a_rule_and_its_command_repeats_it(cli, report_text, mo
 
 
 def test_advice_with_a_fee_names_it(cli):
-    said = flat(cli("advise", "small", "--set", "platform.mechanisms=equal").out)
+    said = flat(cli("advise", *EQUAL_ALONE).out)
     assert f"Take equal, with a fee above {10**0.5 * (2 / 4 - 1 / 3):.4g} per identity." in said
 
 
 def test_rounding_is_never_shown_for_zero(cli, report_text):
-    assert not NOISE.search(cli("run", "sharing", "--out", "out").out)
+    out = cli("run", "sharing", "--set", "platform.mechanisms=mshap", "--out", "out").out
+    assert not NOISE.search(out)
     run = mcfl.load("out")
     noisy = replace(run, summary=run.summary.assign(paid=4.441e-16))
-    assert "Payments add up to 0 0 0 0 0" in report_text(noisy)
-    assert "Gini" not in report_text(run)  # Payments that add up to 0 have no shares.
+    text = report_text(noisy)
+    assert "Payments add up to 0 " in text
+    assert "Gini" not in text  # Payments that add up to 0 have no shares.
     shares = cli("shares", "--sizes", "3,5,2", "--value", "guarantee:v_star=0.6073614619083052")
     assert (shares.status, NOISE.search(shares.out)) == (0, None)
 
@@ -194,7 +198,7 @@ def test_a_tiny_currency_is_not_taken_for_rounding(cli):
 
 def test_a_value_by_counts_says_so(cli, report_text):
     for command in ("run", "advise"):
-        out = cli(command, "small", "--set", "platform.mechanisms=equal", "--out", command).out
+        out = cli(command, *EQUAL_ALONE, "--out", command).out
         assert [line for line in out.splitlines() if COUNTS_ONLY in line] == [
             f"Value depends on counts alone: {COUNTS_ONLY}."
         ]

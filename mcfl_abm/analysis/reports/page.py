@@ -23,7 +23,7 @@ from mcfl_abm.store.folder import durable, writing_to
 from mcfl_abm.wide_tables import column_blocks
 
 MOST_ROWS = 500
-_ROOM = 84  # Characters across a table in a narrow window, or on a printed page.
+_ROOM = 88  # Characters across a table in a narrow window, or on a printed page.
 _LONG = 24  # Longer text may break anywhere, as the style sheet's class .long has it.
 _GAP = 2
 _SHORT = 16  # Rows.

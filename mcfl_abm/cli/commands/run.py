@@ -37,8 +37,10 @@ def run(scenario: str, out: str | None, overwrite: bool, as_json: bool, **change
 
 def _print_run(results: "Results") -> None:
     from mcfl_abm.analysis import findings, tables
+    from mcfl_abm.analysis.readable import readable
     from mcfl_abm.cli import display
 
+    results = readable(results)
     display.say()
     display.print_frame(tables.comparison(results))
     display.say()
