@@ -119,6 +119,7 @@ def _tally(one_round: pd.DataFrame) -> str:
 
 
 def _most_tempted(gains: pd.DataFrame) -> "pd.Series[Any] | None":
+    gains = gains.assign(cheats=cheats(gains, "alone_"))
     is_tempted = (gains["gain_alone"] > 0).any()
     return gains.iloc[int(gains["gain_alone"].argmax())] if is_tempted else None
 
@@ -132,9 +133,8 @@ def _temptation(
     if (top := _most_tempted(gains)) is None:
         offer = f"no owner gains by {GERUNDS[verb]} alone."
     else:
-        used = cheats(gains, "alone_")[top.name]
-        how = f"cheating alone ({used})"
-        if used == "split":
+        how = f"cheating alone ({top['cheats']})"
+        if top["cheats"] == "split":
             how = f"splitting alone into {top['alone_identities']:,} identities"
         offer = (
             f"by {how}, {named(top['owner'])} goes from {figure(top['unsplit_utility'])} to "

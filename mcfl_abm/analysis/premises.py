@@ -32,7 +32,7 @@ def may_split(results: Results) -> bool:
 def owner_settings(results: Results) -> list[dict[str, Any]]:
     """The scenario's [owners], and the same as it is for each owner who has keys of its own."""
     owners = results.manifest["scenario"]["owners"]
-    return [owners | own for own in ({}, *(owners.get("named") or {}).values())]
+    return [owners, *(owners | own for own in (owners.get("named") or {}).values())]
 
 
 def counts_remark(results: Results) -> str | None:

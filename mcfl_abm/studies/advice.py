@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mcfl_abm.analysis.statistics import CROSSING_RULES, crossover_cost
 from mcfl_abm.api import run_and_save
 from mcfl_abm.assembly.setting import Setting
 from mcfl_abm.assembly.values import priced
@@ -173,7 +174,9 @@ def _cap_rows(setting: Setting, mechanism: str) -> list[Row]:
 
 def _crossover(setting: Setting) -> Row | None:
     """Corollary 5.4.1, with the payouts and synchronisations that play really gives."""
-    names, training = ("shapley", "marginal"), setting.training
+    names, training = CROSSING_RULES, setting.training
+    if not set(names) <= set(setting.scenario.platform.mechanisms):
+        return None
     games = [setting.game(name) for name in names]
     ends = [_played(setting, game) for game in games]
     syncs = [_costs(setting, end)["n_sync"] for end in ends]
@@ -185,13 +188,16 @@ def _crossover(setting: Setting) -> Row | None:
         for n, end in zip(syncs, ends, strict=True)
     ]
 
-    def lead(ends: Sequence[Snapshot]) -> float:
-        return ends[0].settlement.paid - ends[1].settlement.paid - (traffic[0] - traffic[1])
+    def level_at(ends: Sequence[Snapshot]) -> float:
+        arms = (
+            {"paid": end.settlement.paid, "traffic_cost": own, "n_sync": n}
+            for end, own, n in zip(ends, traffic, syncs, strict=True)
+        )
+        return float(crossover_cost(*arms))
 
-    extra = syncs[0] - syncs[1]
-    if extra <= 0 or lead(ends) <= 0:
+    cost = level_at(ends)
+    if syncs[0] <= syncs[1] or not cost > 0:
         return None
-    cost = lead(ends) / extra
 
     def ahead_at(price: float) -> str:
         figures = zip(ends, syncs, traffic, strict=True)
@@ -203,7 +209,7 @@ def _crossover(setting: Setting) -> Row | None:
     )
     return {
         "sync_cost": cost,
-        **_range(cost, [lead(own) / extra for own in refitted]),
+        **_range(cost, [*map(level_at, refitted)]),
         "ahead_just_below": ahead_at(cost * (1 - _MARGIN)),
         "ahead_just_above": ahead_at(cost * (1 + _MARGIN)),
     }

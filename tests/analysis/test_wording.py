@@ -77,6 +77,16 @@ def test_words_and_labels_follow_a_change_of_rule(cli, report_text):
     assert (legend(paths)[-1], paths.lines[-1].get_xdata()[0]) == ("round 3: marginal", 3)
 
 
+def test_owners_who_pad_their_rows_are_not_called_honest(report_text):
+    text = report_text(
+        mcfl.run("small", {"owners.cheats": ["junk"], "platform.mechanisms": "proportional"})
+    )
+    assert "Owners cheat under proportional." in text
+    assert "By cheating alone (junk)" in text
+    assert "3 of 3 cheat (junk: 3)" in text
+    assert "Junk An owner adds made-up rows" in text
+
+
 def test_a_new_fee_is_told_too(cli):
     said = flat(cli("run", "small", "--set", "platform.changes=[{round=2, identity_fee=0.6}]").out)
     assert "From round 2 the fee is 0.6." in said
@@ -154,6 +164,7 @@ def test_a_cap_of_one_is_not_taken_for_honesty(cli, report_text):
 def test_there_is_no_crossover_for_rules_that_were_not_run(cli, report_text):
     arguments = ("advise", "small", "--set", 'platform.mechanisms=["equal", "marginal"]')
     assert "overtake" not in cli(*arguments, "--out", "out").out
+    assert mcfl.load("out").manifest["advice"]["crossover"] is None
     assert "crossover" not in report_text("out").lower()
 
 

@@ -15,6 +15,7 @@ from mcfl_abm.analysis.plots.owners import MOST_BARS
 from mcfl_abm.analysis.premises import counts_remark
 from mcfl_abm.analysis.reports.glossary import RULES
 from mcfl_abm.analysis.reports.page import Plot, Table, write_page
+from mcfl_abm.plugins.objects import OBJECT_NAME
 from mcfl_abm.scenario.files import IN_MEMORY
 from mcfl_abm.store.results import Results
 
@@ -37,6 +38,7 @@ class Content:
 
 def write_report(results: Results, content: Content) -> Path:
     manifest = results.manifest
+    settings = tomli_w.dumps(manifest["sweep" if results.is_sweep else "scenario"])
     used = pd.concat([results.rounds["mechanism"], results.summary["aggregation"]]).unique()
     return write_page(
         results.path / "report.html",
@@ -48,22 +50,21 @@ def write_report(results: Results, content: Content) -> Path:
         sections=[s for s in content.sections if s.remarks or s.tables or s.plots],
         arms={*results.summary["arm"], *used},
         is_sweep=results.is_sweep,
-        command=_command(results),
-        settings=tomli_w.dumps(manifest["sweep" if results.is_sweep else "scenario"]),
+        command=_command(results, settings),
+        has_objects=bool(OBJECT_NAME.search(settings)),
+        settings=settings,
         manifest=manifest,
     )
 
 
-def _command(results: Results) -> str:
-    """What makes these results again. Data that came from memory can only be passed in Python."""
-    is_in_memory = (results.manifest["scenario"].get("data") or {}).get("source") == IN_MEMORY
-    if results.is_sweep:
-        in_python = 'mcfl.sweep("sweep.toml", out="again", data=data)'
-        return in_python if is_in_memory else "mcfl sweep sweep.toml --out again"
-    verb = "advise" if "advice" in results.manifest else "run"
-    return (
-        f'mcfl.{verb}("scenario.toml", data=data)' if is_in_memory else f"mcfl {verb} scenario.toml"
-    )
+def _command(results: Results, settings: str) -> str:
+    """What makes these results again. Only Python can pass objects, and data that is in memory."""
+    verb = "sweep" if results.is_sweep else "advise" if "advice" in results.manifest else "run"
+    data = ", data=data" if IN_MEMORY in str(results.manifest["scenario"].get("data")) else ""
+    if not data and not OBJECT_NAME.search(settings):
+        return f"mcfl {verb} {'sweep.toml --out again' if results.is_sweep else 'scenario.toml'}"
+    source = '"sweep.toml", out="again"' if results.is_sweep else '"scenario.toml"'
+    return f"mcfl.{verb}({source}{data})"
 
 
 def headed(frame: pd.DataFrame, **headings: str) -> pd.DataFrame:
