@@ -63,6 +63,46 @@ def test_objects_of_one_name_stay_apart():
     assert paid == pytest.approx({"lambda": 0.5, "lambda-2": 0.25, "equal-2": 0, "equal": 1})
 
 
+def test_a_mesa_model_takes_objects():
+    model = mcfl.SplittingModel(mechanism=paying(0.5), value=np.sqrt, strategy=cell(CODE)["Later"])
+    model.step()
+    model.change_rules(cell(CODE)["capped"])
+    model.step()
+    rounds = model.datacollector.get_model_vars_dataframe()
+    assert rounds["announced"].tolist() == ["lambda", "lambda", "capped"]
+    assert (rounds["paid"] / np.sqrt(10)).tolist() == pytest.approx([0.5, 0.5, 1])
+    assert rounds["identities"].tolist() == [3, 3, 6]
+
+
+def test_an_aggregation_rule_and_a_ready_module(clinics):
+    from torch import nn
+
+    class Frozen:
+        def __call__(self, moves, sizes, losses):
+            assert (len(moves), len(sizes), len(losses)) == (3, 3, 3)
+            return 0 * moves[0]
+
+    Path("mine.py").write_text("def by_size(moves, sizes, _): return sizes @ moves / sizes.sum()")
+    module = nn.Linear(2, 2)
+    weights = module.weight.tolist()
+    keys = {
+        "data": {"owner": "clinic", "target": "ill", "ignore": "ward"},
+        "platform": {"mechanisms": "proportional"},
+        "training": {"steps": 3, "model": module},
+    }
+    rules = {"training.aggregation": ["fedavg", "mine.py:by_size", Frozen]}
+    losses = mcfl.run(keys, rules, data=clinics).training.pivot(
+        index="sync", columns="arm", values="train_loss"
+    )
+    np.testing.assert_allclose(losses["by_size"], losses["fedavg"], rtol=1e-5)
+    assert (losses["fedavg"].nunique(), losses["Frozen"].nunique()) == (3, 1)
+    assert module.weight.tolist() == weights
+    with pytest.raises(mcfl.InputError, match="each of its 6 parameters"):
+        mcfl.run(keys, {"training.aggregation": lambda moves, *_: moves}, data=clinics)
+    with pytest.raises(mcfl.InputError, match="Did you mean 'corefed'"):
+        mcfl.run(keys, {"training.aggregation": "corfed"}, data=clinics)
+
+
 def test_a_saved_run_names_its_object_and_opens_without_it(cli):
     rule = cell(CODE)["capped"]
     saved = mcfl.advise("small", {RULES: rule}, "out")

@@ -19,9 +19,10 @@ from mcfl_abm.game.protocol import Game
 from mcfl_abm.game.sharing import SharingGame
 from mcfl_abm.game.splitting import Consortium, SplittingGame
 from mcfl_abm.plugins import short_name
+from mcfl_abm.plugins.objects import with_objects_named
 from mcfl_abm.scenario import population
 from mcfl_abm.scenario.files import IN_MEMORY, ScenarioSource, load_scenario
-from mcfl_abm.scenario.parse import plugins_of
+from mcfl_abm.scenario.parse import mechanisms_of, plugins_of
 from mcfl_abm.scenario.schema import Custom, Measured, Scenario, pays_by_rows
 from mcfl_abm.value.counts import CountValue
 from mcfl_abm.value.curves import Curve
@@ -137,7 +138,11 @@ class Setting:
         rule_named = sharing.payment_finder(scenario.platform, plugins)
         return SharingGame(market, self.terms, rules, scenario.owners.all_or_nothing, rule_named)
 
-    def mechanism_named(self, mechanism: str) -> str:
+    def mechanism_named(self, mechanism: Any) -> str:
+        """The checked name of a mechanism, which may be given as a Python object."""
+        if callable(mechanism):
+            beside_others = {"mechanisms": [*mechanisms_of(self.scenario), mechanism]}
+            mechanism = with_objects_named(beside_others)["mechanisms"][-1]
         checks.check_mechanism(self.scenario, self.names, self.terms, mechanism)
         return mechanism
 
@@ -156,7 +161,7 @@ class Setting:
         return [(variant, name) for name in scenario.platform.mechanisms for variant in variants]
 
     def arm_name(self, mechanism: str) -> str:
-        rules = self.scenario.training.aggregation
+        rules = [short_name(rule) for rule in self.scenario.training.aggregation]
         if len(rules) < 2:
             return short_name(mechanism)
         is_alone = len(self.scenario.platform.mechanisms) == 1

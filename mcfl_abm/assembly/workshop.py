@@ -1,5 +1,6 @@
 """What runs can share: sources read once, and the datasets, trainers and curves made from them."""
 
+import dataclasses
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -78,6 +79,8 @@ class Workshop:
             dataset, settings = self.dataset(scenario), scenario.training
             own = self.plugins.load(settings.model) if is_plugin(settings.model) else None
             problem = Problem.of(dataset, settings, scenario.seed, scenario.data.task, own)
+            if is_plugin(rule := next(iter(settings.aggregation), "")):
+                problem = dataclasses.replace(problem, own_aggregation=self.plugins.load(rule))
             return Trainer(problem, dataset.test_rows)
 
         return self._once(self._trainer_key(scenario), make)

@@ -10,6 +10,7 @@ from mcfl_abm.learning.aggregation import AVERAGED, RULES, Aggregator
 from mcfl_abm.learning.autograd import SteppedCohort, equal_members
 from mcfl_abm.learning.cohorts import Clients, Cohort, cohort_members
 from mcfl_abm.learning.dense import Dense
+from mcfl_abm.learning.own_aggregation import own_rule
 from mcfl_abm.learning.owner_losses import Groups
 from mcfl_abm.learning.problem import Problem
 from mcfl_abm.learning.schedules import sampled_clients
@@ -62,7 +63,8 @@ class Federation:
                 moves = [cohort.moves(model, steps, own) for (_, cohort), own in pairs]
             return sum(moves, model)
 
-        if self._aggregation not in RULES:
+        name, code = self._aggregation, problem.own_aggregation
+        if (rule := RULES.get(name) if code is None else own_rule(name, code)) is None:
             return averaged
         groups = Groups(problem, self._clients)
         sizes, rng = groups.sizes.astype(float), Stream.MIXTURES.rng(problem.seed)
@@ -72,7 +74,7 @@ class Federation:
         )
 
         def combined(model: Tensor, steps: range) -> Tensor:
-            return RULES[self._aggregation](state, model, self.local_moves(model, steps))
+            return rule(state, model, self.local_moves(model, steps))
 
         return combined
 

@@ -35,6 +35,7 @@ class Problem:
     loss: Loss
     learning_rate: float
     start: Tensor
+    own_aggregation: Callable[..., Any] | None = None  # The user's, if it is the rule in force.
 
     @classmethod
     @explaining_lack_of_memory()

@@ -5,6 +5,7 @@ from mcfl_abm.assembly.training import Trained
 from mcfl_abm.game.protocol import Snapshot
 from mcfl_abm.measures.fairness import fairness_rows
 from mcfl_abm.measures.summary import summary_row
+from mcfl_abm.plugins import short_name
 from mcfl_abm.types import Row, Rows
 
 
@@ -47,7 +48,7 @@ def result_rows(setting: Setting, now: Snapshot) -> Rows:
     summary, rows = summary_row(setting, now, trained), _training_rows(setting, now, trained)
     if rules := setting.scenario.training.aggregation:
         figures, rows["fairness"] = fairness_rows(setting, now.settlement.moves, trained)
-        summary |= {"aggregation": rules[0], **figures}
+        summary |= {"aggregation": short_name(rules[0]), **figures}
     return {"summary": [summary], **rows}
 
 

@@ -65,12 +65,6 @@ class Plugins:
             )
         return names[attribute]
 
-    def function(self, name: str, **parameters: Any) -> Any:
-        """The function itself, or a new instance of the class."""
-        found = self.load(name)
-        with users_code(name):
-            return found(**parameters) if isinstance(found, type) else found
-
     def _object(self, name: str) -> Any:
         if name not in self._objects:
             if name not in PASSED:

@@ -16,6 +16,7 @@ from mcfl_abm.scenario.keys import as_table, key_types, read_section, require_ch
 from mcfl_abm.scenario.schema import (
     FORMAT,
     MODELS,
+    Aggregation,
     Custom,
     Data,
     Distribution,
@@ -138,6 +139,7 @@ def plugins_of(scenario: Scenario) -> list[str]:
         value.kind if isinstance(value, Custom) else "",
         getattr(value, "features", None) or "",
         scenario.training.model,
+        *scenario.training.aggregation,
     ]
     return sorted(set(filter(is_plugin, names)))
 
@@ -222,7 +224,10 @@ def _check_together(scenario: Scenario) -> None:
                     f"{key} is {shown(given)}, but there is no data to train on. "
                     'Add [data] with source = "digits" or a file, or choose another setting.'
                 )
-    if len(set(training.aggregation)) < len(training.aggregation):
+    for name in training.aggregation:
+        if not is_plugin(name):
+            require_choice("training.aggregation", name, get_args(Aggregation))
+    if len(set(map(short_name, training.aggregation))) < len(training.aggregation):
         raise SettingError(
             f"training.aggregation is {shown(training.aggregation)}. List each once."
         )

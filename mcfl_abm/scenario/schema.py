@@ -268,8 +268,7 @@ class Training(Struct, frozen=True):
     risk_aversion: Positive = 0.5
     assets: Annotated[int, Meta(ge=1, le=100, title="a whole number from 1 to 100")] = 1
     aggregation: Annotated[
-        tuple[Aggregation, ...],
-        Meta(title='one or a list of "fedavg", "egalitarian", "equity", "corefed" and "rank-core"'),
+        tuple[str, ...], Meta(title='one name or a list, such as ["fedavg", "corefed"]')
     ] = ()
     weights: Literal["equal", "size"] = "equal"
     utility_bound: Positive | None = None

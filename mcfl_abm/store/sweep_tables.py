@@ -29,7 +29,8 @@ def write_tables(
 ) -> None:
     front = [pa.field("run_id", pa.string()), pa.field("seed", pa.int64())]
     front += [pa.field(key, _column_type(values)) for key, values in manifest["grid"].items()]
-    tables = schemas_of(manifest["scenario"]["game"]) | {"runs": _RUNS}
+    game = manifest["scenario"]["game"]
+    tables = schemas_of(game) | {"runs": _RUNS}
     schemas = {name: pa.schema([*front, *own]) for name, own in tables.items()}
     counts: Counter[str] = Counter(done=0, failed=0, missing=0)
     keys = iter(keys)
@@ -42,7 +43,7 @@ def write_tables(
                     for name, schema in schemas.items()
                 }
                 while group := list(islice(keys, _RUNS_PER_GROUP)):
-                    runs = [_tables_of(journal.entry(key[0])) for key in group]
+                    runs = [_tables_of(journal.entry(key[0]), game) for key in group]
                     counts.update(run["runs"]["state"][0] for run in runs)
                     for name, schema in schemas.items():
                         if any(parts := [run.get(name, {}) for run in runs]):
@@ -93,9 +94,11 @@ def _fill(entries: Mapping[str, Entry], table: str, path: Path, columns: list[st
         entries[run_id].tables[table] = {name: cells[name][start:end] for name in columns}
 
 
-def _tables_of(entry: Entry | None) -> dict[str, Columns]:
+def _tables_of(entry: Entry | None, game: str) -> dict[str, Columns]:
     if entry is None:
         return {"runs": {"state": ["missing"], "warnings": [""]}}
+    if entry.release == "0.1.0" and game == "splitting":  # It wrote 0 where there is no accuracy.
+        entry.tables.get("owners", {}).pop("accuracy", None)
     state = "done" if entry.error is None else "failed"
     about: Columns = {"state": [state], "error": [entry.error]}
     return entry.tables | {"runs": about | {"warnings": ["\n".join(entry.warnings)]}}

@@ -24,6 +24,8 @@ MSHAP = {"platform.mechanisms": "mshap"}
         ("sharing", MSHAP | {"owners.accuracy_scale": 1e-9}, "tiny prices"),
         ("sharing", {}, "threshold"),
         ("sharing-measured", {}, "measured"),
+        ("small", {"owners.strategy": {"best": 2, "logit": 1}}, "by chance"),
+        ("small", {"data.task": "newsvendor"}, "decision score"),
         ("noisy-owner", {}, "retrained"),
         ("fair-training", {}, "core certificate"),
     ],

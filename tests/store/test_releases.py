@@ -105,6 +105,8 @@ def test_resuming_keeps_the_saved_rows(name, monkeypatch):
     before, resumed = mcfl.load(f"sweeps/{name}"), resume(name, monkeypatch)
     for table in FIRST_TABLES:
         kept = getattr(before, table)
+        if table == "owners" and not before.is_sharing:
+            kept = kept.assign(accuracy=float("nan"))
         pd.testing.assert_frame_equal(getattr(resumed, table)[: len(kept)], kept, check_exact=True)
 
 
