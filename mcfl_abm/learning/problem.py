@@ -106,14 +106,14 @@ class Sample:
     rows: Tensor
 
     def loss(self, model: Tensor) -> float:
-        return self._mean_loss(self._outputs(model))
+        return self._mean_loss(self.outputs(model))
 
     def row_losses(self, model: Tensor) -> Tensor:
-        return self.problem.loss.per_row(self._outputs(model), self._targets)
+        return self.problem.loss.per_row(self.outputs(model), self._targets)
 
     def figures(self, model: Tensor) -> dict[str, float]:
         """The loss's scores, the main one first, and then the loss."""
-        outputs = self._outputs(model)
+        outputs = self.outputs(model)
         return self.problem.loss.scores(outputs, self._targets) | {"loss": self._mean_loss(outputs)}
 
     @cached_property
@@ -139,7 +139,8 @@ class Sample:
         return float(self.problem.loss.per_row(outputs, self._targets).mean())
 
     @torch.no_grad()
-    def _outputs(self, model: Tensor) -> Tensor:
+    def outputs(self, model: Tensor) -> Tensor:
+        """(outputs, rows)."""
         problem, network = self.problem, self.problem.network
         if isinstance(network, Dense):
             return network.outputs(model, self._inputs)

@@ -9,6 +9,7 @@ from functools import partial
 from mcfl_abm.mechanisms import net, paths, shapley, simple
 from mcfl_abm.mechanisms.banzhaf import banzhaf
 from mcfl_abm.mechanisms.exact import closed_forms
+from mcfl_abm.mechanisms.exact.banzhaf import banzhaf_by_count
 from mcfl_abm.mechanisms.exact.generating import Classic, MultiChoice
 from mcfl_abm.mechanisms.exact.weighted import Weighted
 from mcfl_abm.mechanisms.least_core import least_core
@@ -57,7 +58,7 @@ MECHANISMS: dict[str, Rule] = {
     "classic-shapley": Rule(shapley.classic_shapley, Classic()),
     "anonymous-shapley": _proportional_by_count(shapley.anonymous_shapley),
     "balanced-marginal": _marginal(is_scaled=True),
-    "banzhaf": Rule(banzhaf),
+    "banzhaf": Rule(banzhaf, banzhaf_by_count),
     "robust-shapley": Rule(robust_shapley),
     "least-core": Rule(least_core),
     "round-shapley": Rule(paths.round_shapley, needs_rows=True),

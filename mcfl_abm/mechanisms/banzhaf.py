@@ -3,7 +3,7 @@
 import numpy as np
 
 from mcfl_abm.mechanisms.coalitions import every_coalition
-from mcfl_abm.mechanisms.draws import Batch, check_sampled, sampled
+from mcfl_abm.mechanisms.draws import Batch, check_identities, sampled
 from mcfl_abm.types import Floats, Numbers
 from mcfl_abm.value.worth import Worth
 
@@ -19,7 +19,7 @@ def banzhaf(sizes: Numbers, v: Worth) -> Floats:
     if len(sizes) <= v.sampling.exact_up_to:
         members = every_coalition(len(sizes))
         return np.asarray(v.of(members * sizes) @ (2.0 * members - 1) / 2 ** (len(sizes) - 1))
-    check_sampled("banzhaf", len(sizes))
+    check_identities("banzhaf", len(sizes))
 
     def draw(batch: Batch) -> Floats:
         members = batch.uniforms(COALITIONS_PER_DRAW) < 0.5

@@ -7,10 +7,11 @@ from itertools import count
 import numpy as np
 
 from mcfl_abm.errors import InputError
+from mcfl_abm.progress import Pace
 from mcfl_abm.types import Floats
 from mcfl_abm.value.worth import Worth
 
-MAX_SAMPLED_IDENTITIES = 2000  # One order of arrival then takes that many fits.
+MAX_IDENTITIES = 2000  # One order of arrival then takes that many fits.
 _BATCH = 32
 
 
@@ -47,10 +48,12 @@ def sampled(v: Worth, draw: Callable[[Batch], Floats]) -> Floats:
     sizes, precision = v.submission.sizes, v.sampling.precision
     allowed = precision * abs(float(v[sizes.sum()])) + v.rounding if precision else -1.0
     found: list[Floats] = []
+    pace = Pace("Sampling", v.sampling.draws)
     for batch in batches(v):
         found.append(draw(batch))
         if precision and standard_errors(np.concatenate(found)).max() <= allowed:
             break
+        pace.advance(batch.draws)
     return np.concatenate(found)
 
 
@@ -61,9 +64,9 @@ def standard_errors(draws: Floats) -> Floats:
     return np.asarray(draws.std(0, ddof=1) / np.sqrt(len(draws)))
 
 
-def check_sampled(rule: str, identities: int) -> None:
-    if identities > MAX_SAMPLED_IDENTITIES:
+def check_identities(rule: str, identities: int) -> None:
+    if identities > MAX_IDENTITIES:
         raise InputError(
             f"{rule} would value coalitions of {identities:,} identities, and its limit is "
-            f"{MAX_SAMPLED_IDENTITIES:,}. Group them, or use aumann-shapley, which has no limit."
+            f"{MAX_IDENTITIES:,}. Group them, or use aumann-shapley, which has no limit."
         )

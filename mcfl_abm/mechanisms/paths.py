@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcfl_abm.mechanisms.draws import Batch, check_sampled, sampled
+from mcfl_abm.mechanisms.draws import Batch, check_identities, sampled
 from mcfl_abm.mechanisms.shapley import exact_shapley, shapley_draws
 from mcfl_abm.types import Floats, Numbers
 from mcfl_abm.value.worth import Worth
@@ -23,7 +23,7 @@ def round_shapley(sizes: Numbers, v: Worth) -> Floats:
     """
     if len(sizes) <= v.sampling.exact_up_to:
         return np.sum([exact_shapley(game, len(sizes)) for game in v.training_rounds()], axis=0)
-    check_sampled("round-shapley", len(sizes))
+    check_identities("round-shapley", len(sizes))
 
     def draw(batch: Batch) -> Floats:
         # Training again for each batch costs less than its draws, and keeps one round in memory.

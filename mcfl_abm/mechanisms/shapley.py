@@ -11,7 +11,7 @@ import numpy as np
 
 from mcfl_abm.errors import InputError
 from mcfl_abm.mechanisms.coalitions import every_coalition, shapley_weights
-from mcfl_abm.mechanisms.draws import MAX_SAMPLED_IDENTITIES, Batch, check_sampled, sampled
+from mcfl_abm.mechanisms.draws import MAX_IDENTITIES, Batch, check_identities, sampled
 from mcfl_abm.types import Floats, Ints, Numbers
 from mcfl_abm.value.worth import CoalitionGame, Worth
 
@@ -27,17 +27,17 @@ def classic_shapley(sizes: Numbers, v: Worth, only: Only = None) -> Floats:
     wanted = wanted_of(sizes, only)
     if len(sizes) <= v.sampling.exact_up_to:
         return exact_shapley(lambda members: v.of(members * sizes), len(sizes))[wanted]
-    check_sampled("classic-shapley", len(sizes))
+    check_identities("classic-shapley", len(sizes))
     return sampled(v, shapley_draws(lambda members: v.of(members * sizes), len(sizes), wanted))
 
 
 def anonymous_shapley(sizes: Numbers, v: Worth, only: Only = None) -> Floats:
     """Every sample is a player, and an identity gets the sum of its own (Qi and Zhu, §7.2)."""
     lengths = np.array([len(bag.rows) for bag in v.submission.bags])
-    if lengths.sum() > MAX_SAMPLED_IDENTITIES:
+    if lengths.sum() > MAX_IDENTITIES:
         raise InputError(
             f"anonymous-shapley would value {lengths.sum():,} samples one by one; the limit is "
-            f"{MAX_SAMPLED_IDENTITIES:,}. Use fewer rows, or aumann-shapley, which has no limit."
+            f"{MAX_IDENTITIES:,}. Use fewer rows, or aumann-shapley, which has no limit."
         )
     wanted, starts = wanted_of(sizes, only), np.cumsum(lengths) - lengths
     entries = np.concatenate([starts[k] + np.arange(lengths[k]) for k in wanted])
@@ -63,7 +63,7 @@ def multi_choice_shapley(
     weights = np.concatenate([[0.0], weight(np.arange(1.0, tops.max() + 1))])
     if prod((tops + 1).tolist()) <= 2**v.sampling.exact_up_to:
         return _by_dividends(sizes, v, tops, weights)[wanted]
-    check_sampled("shapley", len(sizes))
+    check_identities("shapley", len(sizes))
     steps = np.diff(weights)[:, None]
 
     def draw(batch: Batch) -> Floats:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from mcfl_abm.errors import InputError
-from mcfl_abm.types import Floats, Ints
+from mcfl_abm.progress import Pace
+from mcfl_abm.types import Floats, Ints, Numbers
 from mcfl_abm.value.pool import Pool
 from mcfl_abm.value.worth import CoalitionGame
 
@@ -16,16 +17,30 @@ _CELLS_AT_ONCE = 2_000_000
 class Score(ABC):
     """Gives the worth of coalitions of a table's rows, and leaves remembering them to `RowValue`.
 
-    Only `of` is required. The two other abilities are what `aumann-shapley` and `round-shapley`
-    need.
+    Only `weighted` is required. `path_prices` is what `aumann-shapley` needs, and
+    `training_rounds` what `round-shapley` does.
     """
 
     rows: int  # In the table that bags take their row numbers from.
     rounding: float  # Two worths that differ by less than this may be equal.
+    dtype: type[np.floating] = np.float64  # Of the weights.
 
     @abstractmethod
+    def weighted(self, rows: Ints, weights: Numbers) -> Floats:
+        """Map weights[coalition, place in `rows`] to worths. No coalition is empty."""
+
+    def at_once(self, rows: int) -> int:
+        """How many coalitions of so many rows `weighted` should be given in one call."""
+        return min(256, _CELLS_AT_ONCE // self.rows)
+
     def of(self, pool: Pool, levels: Floats) -> Floats:
-        """Map levels[coalition, identity] to worths. No coalition is empty."""
+        """Map levels[coalition, identity] to worths."""
+        # Coalitions of like size go together, so that the small ones never touch most rows.
+        order, found = np.argsort(levels.sum(1), kind="stable"), np.empty(len(levels))
+        at_once = self.at_once((len(pool.rows) + len(pool.entry_rows)) // 2)
+        for part in paced("Valuing coalitions", len(levels), at_once):
+            found[order[part]] = self.weighted(*pool.reached(levels[order[part]], self.dtype))
+        return found
 
     def path_prices(self, rows: Ints, weights: Floats) -> Floats:
         """What a unit of each row's weight adds while all weights grow together from 0."""
@@ -50,14 +65,10 @@ class FunctionScore(Score):
     ) -> None:
         self.function, self.rows, self.rounding = function, rows, rounding
 
-    def of(self, pool: Pool, levels: Floats) -> Floats:
-        worths = np.empty(len(levels))
-        for part in in_batches(len(levels), _CELLS_AT_ONCE // self.rows):
-            rows, held = pool.reached(levels[part], np.float64)
-            weights = np.zeros((len(held), self.rows))
-            weights[:, rows] = held
-            worths[part] = self.function(weights)
-        return worths
+    def weighted(self, rows: Ints, weights: Numbers) -> Floats:
+        every_row = np.zeros((len(weights), self.rows))
+        every_row[:, rows] = weights
+        return self.function(every_row)
 
 
 def averaging_game(
@@ -83,3 +94,11 @@ def averaging_game(
 def in_batches(count: int, at_once: int) -> Iterator[slice]:
     at_once = max(1, at_once)
     return (slice(start, min(start + at_once, count)) for start in range(0, count, at_once))
+
+
+def paced(task: str, count: int, at_once: int) -> Iterator[slice]:
+    """`in_batches`, telling the user if the work turns out to be long."""
+    pace = Pace(task, count)
+    for part in in_batches(count, at_once):
+        yield part
+        pace.advance(part.stop - part.start)

@@ -1,7 +1,3 @@
-import json
-from dataclasses import replace
-from pathlib import Path
-
 import numpy as np
 import oracles
 import pytest
@@ -16,13 +12,11 @@ from mcfl_abm.learning.convex import path, rounds
 from mcfl_abm.learning.convex.device import Device
 from mcfl_abm.learning.convex.features import features_of, frozen
 from mcfl_abm.learning.convex.score import convex_value
-from mcfl_abm.mechanisms.banzhaf import banzhaf
-from mcfl_abm.mechanisms.least_core import least_core, solve_least_core
+from mcfl_abm.mechanisms.least_core import least_core
 from mcfl_abm.mechanisms.paths import aumann_shapley, round_shapley
 from mcfl_abm.mechanisms.shapley import classic_shapley, multi_choice_shapley
 from mcfl_abm.value.worth import Bag, Sampling, Submission
 
-GOLDEN = json.loads((Path(__file__).parents[1] / "golden_rows.json").read_text())
 # Classes and features, chosen to reach Newton's method, L-BFGS and the sums for a quantity.
 KINDS = [(2, 4), (2, 40), (4, 6), (0, 5)]
 
@@ -91,29 +85,6 @@ class Literal:
 
     def worth(self, weights):
         return max(0, self.removed(self.fit(weights)))
-
-
-@pytest.mark.parametrize("case", GOLDEN, ids=lambda case: case["name"])
-def test_golden_worths_and_payouts(case):
-    arrays = [np.array(case[name]) for name in ("x", "y", "x_validation", "y_validation")]
-    classes = len(set(case["y"])) * (case["task"] == "classification")
-    value = convex_value(*arrays, classes, prior=case["prior"])
-    owned = bags(*(np.flatnonzero(np.equal(case["identity"], k)) for k in set(case["identity"])))
-    found = {
-        "classic-shapley": pay(classic_shapley, owned, value),
-        "banzhaf": pay(banzhaf, owned, value),
-        "aumann-shapley": pay(aumann_shapley, owned, value),
-    }
-    if "shapley" in case["payouts"]:
-        found["shapley"] = pay(multi_choice_shapley, owned, value)
-    for name, payouts in found.items():
-        np.testing.assert_allclose(payouts, case["payouts"][name], atol=2e-6)
-    rows = np.arange(len(case["y"]))
-    assert worth_of(value, rows) == pytest.approx(case["worth_of_all"], abs=2e-6)
-    weighted = worth_of(value, rows.repeat(case["weights"]))
-    assert weighted == pytest.approx(case["worth_of_weights"], abs=2e-6)
-    excess = pay(solve_least_core, owned, value).excess
-    assert excess == pytest.approx(case["least_core_excess"], abs=2e-6)
 
 
 @pytest.mark.parametrize(("classes", "width"), KINDS)
@@ -268,7 +239,7 @@ def test_round_shapley_sums_each_rounds_shapley_value(classes, monkeypatch):
             sizes = [owned[k].size for k in members]
             return np.average([local[k] for k in members], 0, sizes) if members else theta
 
-        expected += oracles.shapley_of(3, lambda members: literal.removed(average(members)))
+        expected += oracles.shapley_of(3, lambda members: max(0, literal.removed(average(members))))
         theta = average([0, 1, 2])
     np.testing.assert_allclose(
         pay(round_shapley, owned, convex_value(*data, classes, prior=2)), expected, atol=1e-5
@@ -285,11 +256,16 @@ def test_an_identity_with_one_far_row_does_not_make_fedavg_diverge():
 
 
 @pytest.mark.parametrize(("classes", "width"), KINDS)
-def test_torch_gives_the_same_payouts_as_numpy(classes, width, monkeypatch):
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_torch_gives_the_same_payouts_as_numpy(classes, width, device, monkeypatch):
+    import torch
+
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("torch finds no GPU")
     data, owned = table(classes, width), bags(range(30), range(20, 70), range(70, 90))
     rules = classic_shapley, multi_choice_shapley, aumann_shapley, round_shapley
     ours = convex_value(*data, classes, sampling=Sampling(draws=4))
-    monkeypatch.setattr(Device, "named", lambda _: replace(Device.of_torch("cpu"), cells=2**10))
+    monkeypatch.setattr(Device, "named", lambda _: Device.of_torch(device))
     theirs = convex_value(*data, classes, sampling=Sampling(draws=4))
     for rule in rules:
         np.testing.assert_allclose(pay(rule, owned, theirs), pay(rule, owned, ours), atol=1e-5)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from row_cases import bags_of, pay, value_of, within_errors, worth_of_members
 from scipy.optimize import linprog
 
+import mcfl_abm as mcfl
 from mcfl_abm.mechanisms.banzhaf import banzhaf
 from mcfl_abm.mechanisms.least_core import least_core, solve_least_core
 from mcfl_abm.mechanisms.robust import robust_shapley
@@ -21,6 +22,17 @@ def test_banzhaf_is_the_mean_gain_over_the_coalitions_of_the_others():
     ]
     np.testing.assert_allclose(pay(banzhaf, bags), expected)
     assert within_errors(pay(banzhaf, bags, value_of(exact_up_to=0, draws=1500)), expected)
+
+
+@pytest.mark.parametrize("sizes", [[1], [3, 5, 2, 3, 3], [2] * 70 + [7, 1] + [3] * 60])
+def test_banzhaf_by_count_is_exact_for_any_number_of_identities(sizes):
+    v, expected = np.sqrt(np.arange(sum(sizes) + 1)), []
+    for k, size in enumerate(sizes):
+        chances = np.ones(1)  # Of each total of the others' samples.
+        for other in sizes[:k] + sizes[k + 1 :]:
+            chances = np.convolve(chances, [0.5, *[0] * (other - 1), 0.5])
+        expected.append(chances @ (v[size:] - v[:-size]))
+    np.testing.assert_allclose(mcfl.shares(sizes, v, "banzhaf"), expected, rtol=1e-10)
 
 
 def test_robust_shapley_docks_by_the_share_of_rows_in_common():

@@ -16,11 +16,15 @@ ROUNDS, LOCAL_STEPS = 10, 10
 
 def training_rounds(model: LinearModel, pool: Pool, price: float) -> Iterator[CoalitionGame]:
     """Every identity descends its mean loss plus its part of the penalty, from the last average."""
+
+    def worths(parameters: Floats) -> Floats:
+        return price * model.loss_removed(parameters).clip(0)
+
     clients = [_Client(model, bag, model.prior / pool.sizes.sum()) for bag in pool.bags]
     current = model.centre
     for _ in range(ROUNDS):
         local = np.array([client.trained(current) for client in clients])
-        yield averaging_game(lambda p: price * model.loss_removed(p), current, local, pool.sizes)
+        yield averaging_game(worths, current, local, pool.sizes)
         current = np.average(local, axis=0, weights=pool.sizes)
 
 

@@ -16,7 +16,7 @@ from mcfl_abm.learning.convex.yardstick import Yardstick
 from mcfl_abm.types import Floats, Ints, Numbers
 from mcfl_abm.value.pool import Pool
 from mcfl_abm.value.rows import RowValue
-from mcfl_abm.value.scores import Score, in_batches
+from mcfl_abm.value.scores import Score
 from mcfl_abm.value.worth import CoalitionGame, Sampling
 
 ACCURACY = 5e-6  # Of the price: how far the end of a search may leave a worth from the optimum's.
@@ -29,22 +29,19 @@ class ConvexScore(Score):
     def __init__(self, model: LinearModel, price: float) -> None:
         self.model, self.price, self.rows = model, price, len(model.table.x)
         self._ridge = Ridge(model) if isinstance(model.family, Squared) else None
-        self.rounding = price * ACCURACY
+        self.rounding, self.dtype = price * ACCURACY, model.table.dtype
+
+    def weighted(self, rows: Ints, weights: Numbers) -> Floats:
+        return self.price * self.model.removed(self.model.optima(rows, weights)).clip(0)
+
+    def at_once(self, rows: int) -> int:
+        room = min(_PARAMETERS_AT_ONCE // self.model.centre.size, _WEIGHTS_AT_ONCE // rows)
+        return min(max(16, room), _MOST_AT_ONCE)
 
     def of(self, pool: Pool, levels: Floats) -> Floats:
         if self._ridge is not None and self._ridge.suits(len(pool.bags)):
             return self.price * self._ridge.removed(pool, levels).clip(0)
-        # Coalitions of like size go together, so that the small ones never touch most rows.
-        order, found = np.argsort(levels.sum(1), kind="stable"), np.empty(len(levels))
-        at_once = min(
-            _MOST_AT_ONCE,
-            _PARAMETERS_AT_ONCE // self.model.centre.size,
-            2 * _WEIGHTS_AT_ONCE // (len(pool.rows) + len(pool.entry_rows)),
-        )
-        for part in in_batches(len(levels), max(at_once, 16)):
-            rows, weights = pool.reached(levels[order[part]], self.model.table.dtype)
-            found[order[part]] = self.model.removed(self.model.optima(rows, weights))
-        return self.price * found.clip(0)
+        return super().of(pool, levels)
 
     def path_prices(self, rows: Ints, weights: Floats) -> Floats:
         if self.model.yardstick.score != "loss":

@@ -35,6 +35,10 @@ class Yardstick:
             return np.zeros(len(outputs))
         return 1 - self._errors(outputs) / self._base_error
 
+    def outputs_of(self, logits: Numbers) -> Numbers:
+        """From (..., classes, rows). Two classes have one output here: the difference of theirs."""
+        return np.diff(logits, axis=-2) if isinstance(self.family, Logistic) else logits
+
     def _errors(self, outputs: Numbers) -> Floats:
         if self.score == "loss":
             return np.asarray(self.family.losses(np, outputs, self.targets).mean(1))
