@@ -15,7 +15,9 @@ _HOMES = {
     "SharingModel": "models.sharing",
     "SplittingModel": "models.splitting",
     "advise": "studies.advice",
+    "divide": "valuation.division",
     "load": "store.results",
+    "row_worth": "valuation.worths",
     "run": "api",
     "shares": "payouts",
     "sweep": "batch.execution",
@@ -29,7 +31,9 @@ __all__ = [
     "SplittingModel",
     "advise",
     "analysis",
+    "divide",
     "load",
+    "row_worth",
     "run",
     "shares",
     "sweep",
@@ -48,6 +52,8 @@ if TYPE_CHECKING:
     from mcfl_abm.payouts import shares
     from mcfl_abm.store.results import Results, load
     from mcfl_abm.studies.advice import advise
+    from mcfl_abm.valuation.division import divide
+    from mcfl_abm.valuation.worths import row_worth
 
 
 def __getattr__(name: str) -> Any:

@@ -13,6 +13,10 @@ SIGNATURES = {
     "sweep": "source out jobs scheduler overwrite progress",
     "load": "path columns where",
     "shares": "sizes value mechanism weights net_value_cost",
+    "row_worth": (
+        "x y x_validation y_validation task prior score model training features components device"
+    ),
+    "divide": "worth identity mechanism seed precision max_draws exact_up_to progress",
     "veto_core": "utility weights epsilon",
     "veto_epsilon": "own drawn weights risk",
     "SplittingModel": "scenario mechanism run_seed rng data kwargs",

@@ -14,7 +14,7 @@ LAYERS = [
     {"assembly"},
     {"models", "measures"},
     {"runner"},
-    {"api"},
+    {"api", "valuation"},
     {"batch", "analysis"},
     {"ui", "studies"},
     {"cli"},

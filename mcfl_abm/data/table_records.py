@@ -149,9 +149,7 @@ def read_targets(source: str, column: Column, task: str) -> tuple[Floats, tuple[
             raise InputError(f"{place} holds text, so data.task cannot be {task}. Use auto.")
         classes = tuple(column.levels[int(level)] for level in distinct)
     else:
-        is_whole = (distinct == distinct.round()).all()
-        is_few = len(distinct) == 2 or (is_whole and len(distinct) <= _WHOLE_NUMBER_CLASSES)
-        if is_quantity or (task == "auto" and not is_few):
+        if is_quantity or (task == "auto" and not looks_like_classes(distinct)):
             return column.values, ()
         classes = _class_names(distinct)
     if len(classes) > MAX_CLASSES:
@@ -160,6 +158,12 @@ def read_targets(source: str, column: Column, task: str) -> tuple[Floats, tuple[
             "Merge rare classes, or choose another target."
         )
     return positions.astype(np.float64), classes
+
+
+def looks_like_classes(distinct: Floats) -> bool:
+    """Whether a target that takes these numbers is a class rather than a quantity."""
+    is_whole = bool((distinct == distinct.round()).all())
+    return len(distinct) == 2 or (is_whole and len(distinct) <= _WHOLE_NUMBER_CLASSES)
 
 
 def _class_names(numbers: Floats) -> tuple[str, ...]:

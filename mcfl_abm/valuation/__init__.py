@@ -1,0 +1,1 @@
+"""Valuation without a game: what rows are worth, and who gets what of that."""

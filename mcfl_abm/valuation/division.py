@@ -1,0 +1,148 @@
+"""`divide`: who gets what of a worth, under any rule."""
+
+import logging
+import sys
+from collections.abc import Callable
+from time import monotonic
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from msgspec import Meta
+
+from mcfl_abm.errors import InputError, shown
+from mcfl_abm.mechanisms import MECHANISMS
+from mcfl_abm.mechanisms.draws import standard_errors
+from mcfl_abm.mechanisms.guarded import guarded_rule, is_usable
+from mcfl_abm.mechanisms.least_core import least_core, solve_least_core
+from mcfl_abm.mechanisms.rule import Rule
+from mcfl_abm.plugins import Plugins, is_plugin, users_code
+from mcfl_abm.process import one_blas_thread
+from mcfl_abm.progress import QUIET_SECONDS, Progress, reporting_to
+from mcfl_abm.scenario.keys import read_value, require_choice
+from mcfl_abm.scenario.schema import Seed
+from mcfl_abm.types import Floats, Ints
+from mcfl_abm.valuation import inputs
+from mcfl_abm.valuation.worths import WorthOfRows
+from mcfl_abm.value.curves import NonNegative
+from mcfl_abm.value.rows import RowValue
+from mcfl_abm.value.scores import FunctionScore, Score
+from mcfl_abm.value.worth import Bag, Sampling, Submission
+
+_Draws = Annotated[int, Meta(ge=2, le=10**5, title="a whole number from 2 to 100,000")]
+_ExactUpTo = Annotated[int, Meta(ge=0, le=18, title="a whole number from 0 to 18")]
+
+
+def divide(
+    worth: Callable[[Floats], Any],
+    identity: Any,
+    mechanism: str | Callable[..., Any] = "classic-shapley",
+    seed: int = 0,
+    *,
+    precision: float = 0.01,
+    max_draws: int = 1000,
+    exact_up_to: int = 12,
+    progress: Progress | None = None,
+) -> pd.DataFrame:
+    """Return each identity's `payout` and its standard `error`, indexed by the sorted labels.
+
+    `worth` is what `row_worth` returns, or any function from weights[coalition, row] to one number
+    per coalition. `identity` has a label for each row. `mechanism` is a rule's name, or a function
+    f(sizes, v). With more than `exact_up_to` identities a rule may have to sample. It stops when
+    every error is at most `precision` times the whole worth, or after `max_draws`.
+
+    The frame's `attrs` hold the whole `worth`, the number of `draws` (0 if exact) and, for
+    "least-core", the `excess`. Long work reports to `progress`, or else to standard error.
+    """
+    rule = _rule(mechanism)
+    sampling = Sampling(
+        read_value("seed", seed, Seed),
+        read_value("max_draws", max_draws, _Draws),
+        read_value("precision", precision, NonNegative),
+        read_value("exact_up_to", exact_up_to, _ExactUpTo),
+    )
+    holders, labels = pd.factorize(inputs.labels_of("identity", identity), sort=True)
+    score, originals = _score(worth, len(holders))
+    rows, ends = originals[np.argsort(holders, kind="stable")], np.bincount(holders).cumsum()
+    spans = enumerate(zip([0, *ends[:-1].tolist()], ends.tolist(), strict=True))
+    bags = [Bag(key, rows[start:end]) for key, (start, end) in spans]
+    v = RowValue(score, sampling).worth(Submission.of(bags))
+    with one_blas_thread(), reporting_to(progress or _Lines()):
+        if rule.pay is least_core:
+            core = solve_least_core(v.submission.sizes, v)
+            draws, figures = np.atleast_2d(core.payouts), {"excess": core.excess}
+        else:
+            draws, figures = rule.draws(v), {}
+        whole = float(v[len(rows)])
+    errors = standard_errors(draws) if len(draws) > 1 else np.zeros(len(bags))
+    if precision and errors.max() > precision * abs(whole) + v.rounding:
+        logging.getLogger("mcfl_abm").warning(
+            f"After {len(draws):,} draws the largest standard error is {errors.max():.2g}, more "
+            f"than {precision:g} of the worth. Raise max_draws to go on."
+        )
+    index = pd.Index(labels, name=getattr(identity, "name", None) or "identity").infer_objects()
+    frame = pd.DataFrame({"payout": draws.mean(0), "error": errors}, index)
+    frame.attrs = {"worth": whole, "draws": len(draws) if len(draws) > 1 else 0}
+    frame.attrs.update(figures.items())
+    return frame
+
+
+def _rule(mechanism: Any) -> Rule:
+    if is_plugin(mechanism):
+        return guarded_rule(mechanism, Plugins().function(mechanism))
+    if not callable(mechanism):
+        require_choice("mechanism", mechanism, MECHANISMS)
+        return MECHANISMS[mechanism]
+    name = getattr(mechanism, "__name__", type(mechanism).__name__)
+    with users_code(name):
+        return guarded_rule(name, mechanism() if isinstance(mechanism, type) else mechanism)
+
+
+def _score(worth: Any, rows: int) -> tuple[Score, Ints]:
+    """Also returns the first row that is known to equal each."""
+    if isinstance(worth, WorthOfRows):
+        if rows != worth.score.rows:
+            raise InputError(
+                f"identity has {rows:,} labels, but there are {worth.score.rows:,} training rows. "
+                "Give one label for each."
+            )
+        return worth.score, worth.originals
+    if not callable(worth):
+        raise InputError(
+            f"worth is {shown(worth)}, but it must be a function of weights[coalition, row], "
+            "such as row_worth returns."
+        )
+
+    def checked(weights: Floats) -> Floats:
+        with users_code("worth"):
+            found = np.asarray(worth(weights), dtype=np.float64)
+        if found.shape != (len(weights),) or not is_usable(found):
+            raise InputError(
+                f"worth returned {shown(found.tolist())} for weights of shape {weights.shape}. "
+                "It must return one finite number for each coalition, that is, each row of weights."
+            )
+        return found
+
+    rounding = 1e-12 * abs(float(checked(np.ones((1, rows)))[0]))
+    try:
+        with np.errstate(all="ignore"):
+            nothing = float(checked(np.zeros((1, rows)))[0])
+    except InputError:  # Rules never ask for the empty coalition, so it need have no worth.
+        nothing = 0.0
+    if abs(nothing) > rounding:
+        raise InputError(
+            f"worth gives {nothing:g} for no rows, but nothing must be worth 0. Subtract that."
+        )
+    return FunctionScore(checked, rows, rounding), np.arange(rows)
+
+
+class _Lines:
+    """Progress as a line now and then, which suits notebooks and logs alike."""
+
+    def __init__(self) -> None:
+        self._next = 0.0
+
+    def __call__(self, task: str, done: int, total: int) -> None:
+        if monotonic() >= self._next:
+            self._next = monotonic() + QUIET_SECONDS
+            print(f"{task}: {done:,} of {total:,}", file=sys.stderr, flush=True)
