@@ -60,7 +60,7 @@ def read_scenario(source: ScenarioSource, folder: Path = Path()) -> dict[str, An
     if isinstance(source, str) and source in names:
         return tomllib.loads(builtin_text(source))
     path = folder / source
-    if not os.path.exists(path):
+    if source == "" or not os.path.exists(path):
         raise InputError(
             f"{shown(os.fspath(source), 200)} is neither a file nor a built-in scenario."
             f"{suggestion(str(source), names)} The built-in ones are {', '.join(names)}."
