@@ -122,7 +122,7 @@ def read_plan(source: SweepSource, data: Any = None) -> Plan:
         "grid": with_plain_names(grid),
         "seeds": file.seeds,
         "inputs": by_short_name(inputs),
-        "sweep": msgspec.to_builtins(file) | {"set": fixed, "grid": grid},
+        "sweep": _without_none(msgspec.to_builtins(file) | {"set": fixed, "grid": grid}),
     }
     return Plan(list(points.values()), seeds, workshop, new_manifest("sweep", details))
 
@@ -133,6 +133,8 @@ def _checked_grid(grid: dict[str, Any], seeds: tuple[int, ...] | range) -> dict[
             raise SettingError("grid has seed. List the seeds in `seeds`, above [grid].")
         if key == "game":
             raise SettingError("grid has game, but a sweep plays one game. Make a sweep for each.")
+        if key == "value":  # Its column would have the name of one of the summary's.
+            raise SettingError('grid has value. Sweep its keys, such as "value.kind".')
         if not isinstance(values, list) or not values:
             raise SettingError(
                 f"grid gives {key} the value {shown(values)}, but it must be a list of one or "
@@ -147,6 +149,15 @@ def _checked_grid(grid: dict[str, Any], seeds: tuple[int, ...] | range) -> dict[
     if isinstance(seeds, tuple) and len(set(seeds)) < len(seeds):
         raise SettingError(f"seeds is {shown(seeds)}. List each seed once.")
     return grid
+
+
+def _without_none(value: Any) -> Any:
+    """Python's None takes a key out. TOML, in which reports show the sweep, has no word for it."""
+    if isinstance(value, dict):
+        return {key: _without_none(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_none(item) for item in value]
+    return "(left out)" if value is None else value
 
 
 def _read_once(data: Any, options: Data, workshop: Workshop) -> None:

@@ -1,5 +1,6 @@
 """Read one table of a scenario into its Struct, with errors that name key, value and remedy."""
 
+import math
 from collections.abc import Iterable, Mapping
 from functools import cache
 from os import PathLike, fspath
@@ -39,6 +40,8 @@ def read_section(
             )
         if name not in read:
             read[name] = read_value(key, value, types[name])
+            if prefix and is_free_table(types[name]) and value is not None:
+                _require_savable(key, plain(value))
     return section(**read)
 
 
@@ -90,6 +93,18 @@ def plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     return fspath(value) if isinstance(value, PathLike) else value
+
+
+def _require_savable(key: str, value: object) -> None:
+    """A run's manifest and scenario.toml must be able to hold it, or it could not be repeated."""
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            _require_savable(f"{key}.{name}", item)
+    elif isinstance(value, list):
+        for item in value:
+            _require_savable(key, item)
+    elif not (isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))):
+        raise SettingError(f"{key} has {shown(value)}. Give finite numbers, text or lists of them.")
 
 
 def _is_quoted_number(value: object, kind: Any) -> bool:

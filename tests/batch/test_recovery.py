@@ -162,11 +162,11 @@ def test_new_tables_take_the_old_exports_and_report_away(resume, cli):
     assert left == [Path("run/csv"), Path("run/csv/mine.csv")]
 
 
-@pytest.mark.parametrize("zero", [0, 0.0, -0.0, [0.0, 7.0]])
-def test_where_finds_a_whole_block_of_zeros(resume, monkeypatch, zero):
+def test_where_finds_a_whole_block_of_zeros(resume, monkeypatch):
     monkeypatch.setattr(sweep_tables, "_RUNS_PER_GROUP", 4)
     resume()
-    assert mcfl.load("out", where={FEE: zero}).runs["seed"].tolist() == list(range(6))
+    for zero in (0, 0.0, -0.0, [0.0, 7.0]):
+        assert mcfl.load("out", where={FEE: zero}).runs["seed"].tolist() == list(range(6))
 
 
 @pytest.mark.parametrize(

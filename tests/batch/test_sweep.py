@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import tomli_w
 from filelock import FileLock
 
 import mcfl_abm as mcfl
@@ -74,6 +75,17 @@ def test_swept_columns_hold_mixed_values_and_lists():
     assert len(narrow.summary) == 4
     with pytest.raises(mcfl.InputError, match="Did you mean 'paid'"):
         mcfl.load("out", columns=["payd"])
+
+
+def test_a_grid_takes_one_owners_keys_a_rules_parameters_and_none():
+    def flat(sizes, v, fee=1.0):
+        return fee + 0 * sizes
+
+    grid = {"platform.parameters.fee": [None, 2.0], "owners.named.owner 2.data_cost": [0, 9]}
+    fixed = {"platform.mechanisms": flat, CAP: 1}
+    swept = mcfl.sweep({"scenario": "small", "set": fixed, "grid": grid}, "out", jobs=1)
+    assert swept.summary["paid"].tolist() == [3, 2, 6, 4]
+    assert "(left out)" in tomli_w.dumps(swept.manifest["sweep"])
 
 
 def test_a_wider_grid_does_only_what_is_new(simulated):
@@ -176,6 +188,9 @@ def test_runs_and_sweeps_do_not_replace_each_other():
         ({"grid": {COST: [0, 0.0]}}, "same run twice"),
         ({"grid": {COST: 0.1}}, "under [set]"),
         ({"grid": {"seed": [1]}}, "in `seeds`"),
+        ({"grid": {"value": [{"kind": "log"}]}}, '"value.kind"'),
+        ({"grid": {"owners.parameters.rate": [float("nan")]}}, "owners.parameters.rate has nan"),
+        ({"set": {"platform.parameters.f": [abs]}}, "Give finite numbers"),
         ({"seeds": 10**9}, "Split the sweep"),
         ({"seeds": [1, 1]}, "each seed once"),
         ({"seed": 3}, "Did you mean 'seeds'"),
