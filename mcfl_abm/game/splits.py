@@ -8,7 +8,7 @@ from functools import cache, cached_property, lru_cache
 import numpy as np
 
 from mcfl_abm.game.moves import Action
-from mcfl_abm.types import Ints
+from mcfl_abm.types import Ints, Numbers
 
 MAX_ENUMERATED = 3000  # Every action of an owner of 20 samples: there are 2,714.
 
@@ -50,6 +50,9 @@ class Splits:
     @cached_property
     def row_of(self) -> dict[Action, int]:
         return {self.action(row): row for row in range(len(self))}
+
+    def where(self, is_kept: Numbers) -> "Splits":
+        return self if is_kept.all() else Splits(self.sizes[is_kept], self.counts[is_kept])
 
     def action(self, row: int) -> Action:
         return tuple(np.repeat(self.sizes[row], self.counts[row]).tolist())

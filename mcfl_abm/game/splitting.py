@@ -12,7 +12,7 @@ from mcfl_abm.game.merging import as_played, merged_pairs
 from mcfl_abm.game.moves import Move, Profile
 from mcfl_abm.game.protocol import Game, Settlement
 from mcfl_abm.game.shortcuts.counts import by_count
-from mcfl_abm.game.shortcuts.shapley import Crowd
+from mcfl_abm.game.shortcuts.own_payouts import Notebook
 from mcfl_abm.game.splits import can_enumerate
 from mcfl_abm.game.tactics import Menu, fine_splits, short_menu, with_smaller_splits
 from mcfl_abm.game.terms import Rules, Terms
@@ -37,7 +37,9 @@ class Consortium:
     # The value as the platform measures it once these owners have spoilt their validation rows.
     spoilt: Callable[[frozenset[int]], Value] | None = None
     rule_named: Callable[[str], Rule] = MECHANISMS.__getitem__
+    # What games under different rules share: each owner's menu, and each mechanism's workings.
     menus: dict[int, Menu] = field(default_factory=dict, init=False)
+    notebooks: dict[str, Notebook] = field(default_factory=dict, init=False)
 
 
 class SplittingGame(Game):
@@ -49,7 +51,7 @@ class SplittingGame(Game):
         super().__init__(consortium.terms, rules)
         self.consortium, self.rule = consortium, consortium.rule_named(rules.mechanism)
         self.counts = consortium.value if isinstance(consortium.value, CountValue) else None
-        self.crowd = Crowd()
+        self.notebook = consortium.notebooks.setdefault(rules.mechanism, Notebook())
         self._standalone: dict[int, float] = {}
 
     def under(self, rules: Rules) -> Self:

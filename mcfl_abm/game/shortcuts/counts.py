@@ -9,9 +9,8 @@ import numpy as np
 
 from mcfl_abm.game.choices import Choices, MenuChoices, Response
 from mcfl_abm.game.moves import Move, Profile
-from mcfl_abm.game.shortcuts.own_payouts import OwnPayouts, Rivals, own_payouts
-from mcfl_abm.game.shortcuts.search import Tried, search
-from mcfl_abm.game.shortcuts.shapley import Crowd
+from mcfl_abm.game.shortcuts.own_payouts import Notebook, OwnPayouts, Rivals, own_payouts
+from mcfl_abm.game.shortcuts.search import Tried, search, search_beyond
 from mcfl_abm.game.shortcuts.theorems import gives_everything, settled_candidates
 from mcfl_abm.game.splits import Splits, can_enumerate, even, every_action, lopsided
 from mcfl_abm.game.tactics import Menu
@@ -28,7 +27,7 @@ class CountGame(Protocol):
     rules: Rules
     rule: Rule
     counts: CountValue | None
-    crowd: Crowd
+    notebook: Notebook
 
     def further_moves(self, owner: int) -> Menu: ...
 
@@ -45,7 +44,7 @@ def by_count(game: CountGame, owner: int, profile: Profile) -> Choices | None:
     cost = game.rules.net_value_cost
 
     def payouts(size: int, limit: int) -> OwnPayouts:
-        return own_payouts(game.rule, cost, rivals, v, size, limit, game.crowd)
+        return own_payouts(game.rule, cost, rivals, v, size, limit, game.notebook)
 
     further = game.further_moves(owner)
     settled = game.menu_choices(owner, profile, further) if further else None
@@ -121,16 +120,14 @@ class CountChoices(Choices):
             return self._chosen(settled, self.of_splits(settled), "theorem")
         terms, is_smooth = self.terms, self.v.strictly_concave
         tried: Tried = [(Splits.of([()]), np.zeros(1))]
+        least = terms.size if gives_everything(self.proved, self.v, terms) else 1
+        cheap = min(terms.most_parts, self._own.cheap_up_to or terms.most_parts)
         for shape in (even,) if is_smooth else (even, lopsided):
-            tried += search(
-                self.of_splits,
-                shape,
-                terms.size if gives_everything(self.proved, self.v, terms) else 1,
-                terms.size,
-                terms.most_parts,
-                affordable=self._own.affordable,
-                grid_points=6 if is_smooth else 17,
-            )
+            family = self.of_splits, shape, least, terms.size
+            found = search(*family, cheap, self._own.affordable, 6 if is_smooth else 17)
+            tried += found
+            if cheap < terms.most_parts:
+                tried += search_beyond(*family, range(cheap + 1, terms.most_parts + 1), found)
         splits, utilities = zip(*tried, strict=True)
         return self._chosen(Splits.joined(splits), np.concatenate(utilities), "searched")
 

@@ -1,18 +1,24 @@
 """An owner's total payout for many actions at once, by the fastest way that its rule allows."""
 
+import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
+from cachetools import LRUCache
 
 from mcfl_abm.game.moves import Move, Profile, Totals
-from mcfl_abm.game.shortcuts.shapley import Crowd, from_grids, from_table
+from mcfl_abm.game.shortcuts.shapley import Crowd, from_grids, from_sums, sums_pay_from
 from mcfl_abm.game.splits import Splits
-from mcfl_abm.mechanisms.exact.generating import ShapleyValue
+from mcfl_abm.mechanisms.exact.generating import ShapleyValue, is_fitted
+from mcfl_abm.mechanisms.exact.running_sums import MAX_OWN_IDENTITIES
 from mcfl_abm.mechanisms.rule import Rule
 from mcfl_abm.types import Floats, Ints
 from mcfl_abm.value.counts import CountValue
+
+_REMEMBERED_RIVALS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +44,31 @@ class OwnPayouts:
 
     of: Callable[[Splits], Floats]
     affordable: int  # Up to so many actions, trying them all is quicker than a search.
+    cheap_up_to: int | None = None  # Identities. An action with more takes far longer to value.
+
+
+class Notebook:
+    """What has been worked out under one mechanism. Fees and caps change no payout, so it lasts."""
+
+    def __init__(self) -> None:
+        self.crowd = Crowd()
+        self._pages: LRUCache[bytes, dict[bytes, float]] = LRUCache(_REMEMBERED_RIVALS)
+
+    def remembering(
+        self, rivals: Ints, payouts: Callable[[Splits], Floats]
+    ) -> Callable[[Splits], Floats]:
+        name = hashlib.blake2b(np.sort(rivals).tobytes(), digest_size=16).digest()
+
+        def remembered(splits: Splits) -> Floats:
+            page = self._pages.setdefault(name, {})
+            actions = [row.tobytes() for row in np.hstack([splits.sizes, splits.counts])]
+            is_new = np.array([action not in page for action in actions])
+            if is_new.any():
+                found = payouts(splits.where(is_new)).tolist()
+                page.update(zip(compress(actions, is_new), found, strict=True))
+            return np.array([page[action] for action in actions])
+
+        return remembered
 
 
 def own_payouts(
@@ -47,7 +78,7 @@ def own_payouts(
     v: CountValue,
     size: int,
     limit: int,
-    crowd: Crowd,
+    notebook: Notebook,
 ) -> OwnPayouts:
     """For an owner who declares at most `size` samples in at most `limit` identities."""
     samples, identities = int(rivals.totals.samples), rivals.totals.identities
@@ -61,11 +92,7 @@ def own_payouts(
         return payouts
 
     if isinstance(solver := rule.by_count, ShapleyValue):
-        if table := from_table(solver, rivals.sizes, v, size, limit):
-            gross = OwnPayouts(table, affordable=200_000)
-        else:
-            grids = from_grids(solver, rivals.sizes, v, size, limit, crowd)
-            gross = OwnPayouts(grids, affordable=300)
+        gross = _own_shapley(solver, rivals.sizes, v, size, limit, notebook)
     elif total := rule.own_total:
         gross = OwnPayouts(
             lambda s: total(s.sizes, s.counts, s.amounts + samples, s.identities + identities, v),
@@ -79,4 +106,19 @@ def own_payouts(
         charges = rule.charge(own, amounts, own + identities, amounts + samples)
         return gross.of(splits) - net_value_cost * charges
 
-    return OwnPayouts(net, gross.affordable) if net_value_cost else gross
+    return replace(gross, of=net) if net_value_cost else gross
+
+
+def _own_shapley(
+    solver: ShapleyValue, rivals: Ints, v: CountValue, size: int, limit: int, notebook: Notebook
+) -> OwnPayouts:
+    sums = from_sums(solver, rivals, v, size, limit)
+    if sums and not is_fitted(v):
+        return OwnPayouts(sums, affordable=200_000, cheap_up_to=MAX_OWN_IDENTITIES)
+    grids = from_grids(solver, rivals, v, size, limit, notebook.crowd)
+
+    def quickest(splits: Splits) -> Floats:
+        is_many = len(splits) >= sums_pay_from(rivals, size, limit)
+        return sums(splits) if sums and is_many else grids(splits)
+
+    return OwnPayouts(notebook.remembering(rivals, quickest), affordable=300)

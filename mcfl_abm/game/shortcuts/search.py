@@ -15,6 +15,7 @@ Shape = Callable[[Ints, Ints], Splits]
 Tried = list[tuple[Splits, Floats]]
 
 _ALL_COUNTS_UP_TO = 16
+_PEAKS_FOLLOWED = 3
 
 
 def search(
@@ -23,7 +24,6 @@ def search(
     least_amount: int,
     size: int,
     limit: int,
-    *,
     affordable: int,
     grid_points: int,
 ) -> Tried:
@@ -34,18 +34,49 @@ def search(
         splits = shape(amounts[possible], counts[possible])
         return [(splits, utility(splits))]
 
+    counts = {*range(1, min(limit, _ALL_COUNTS_UP_TO) + 1), *_ladder(1, limit, grid_points)}
+    return _climb(
+        utility, shape, counts, lambda count: _ladder(max(count, least_amount), size, grid_points)
+    )
+
+
+def search_beyond(
+    utility: Callable[[Splits], Floats],
+    shape: Shape,
+    least_amount: int,
+    size: int,
+    counts: range,
+    tried: Tried,
+) -> Tried:
+    """Go on to counts that are slow to value, starting from the peaks of the count just below."""
+    line: dict[int, float] = {}
+    for splits, utilities in tried:
+        is_last = splits.identities == counts.start - 1
+        line |= zip(splits.amounts[is_last].tolist(), utilities[is_last].tolist(), strict=True)
+    peaks = sorted(_peaks(line), key=line.__getitem__)[-_PEAKS_FOLLOWED:]
+    near = np.outer(peaks, (0.9, 1, 1.1)).round().astype(np.int64).ravel()
+
+    def first_amounts(count: int) -> list[int]:
+        least = max(count, least_amount)
+        return sorted({*_ladder(least, size, 3), *near.clip(least, size).tolist()})
+
+    return _climb(utility, shape, _ladder(counts[0], counts[-1], 3), first_amounts)
+
+
+def _climb(
+    utility: Callable[[Splits], Floats],
+    shape: Shape,
+    first_counts: Iterable[int],
+    first_amounts: Callable[[int], list[int]],
+) -> Tried:
+    """Refine the amounts for each count tried, then the counts, until nothing new could win."""
     tried: Tried = []
     lines: dict[int, dict[int, float]] = {}  # Identity count -> amount -> utility.
 
     def first_points(counts: Iterable[int]) -> list[tuple[int, int]]:
-        return [
-            (amount, count)
-            for count in counts
-            for amount in _ladder(max(count, least_amount), size, grid_points)
-        ]
+        return [(amount, count) for count in counts for amount in first_amounts(count)]
 
-    first_counts = set(range(1, min(limit, _ALL_COUNTS_UP_TO) + 1))
-    points = first_points(sorted(first_counts.union(_ladder(1, limit, grid_points))))
+    points = first_points(sorted(first_counts))
     while points:
         splits = shape(*np.array(points).T)
         utilities = utility(splits)
@@ -66,6 +97,12 @@ def _ladder(low: int, high: int, points: int) -> list[int]:
         [np.linspace(low, high, points), np.geomspace(low, high, points), [low + 1, high - 1]]
     )
     return sorted(set(np.clip(steps.round(), low, high).astype(np.int64).tolist()))
+
+
+def _peaks(line: dict[int, float]) -> list[int]:
+    at = np.array(sorted(line))
+    heights = np.pad([line[point] for point in at.tolist()], 1, constant_values=-np.inf)
+    return list(at[(heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:])].tolist())
 
 
 def _refined(line: dict[int, float], best: float) -> list[int]:

@@ -1,7 +1,7 @@
 """An owner's exact Shapley payout for many actions, with its rivals' part worked out once."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 from math import comb
 
 import numpy as np
@@ -22,6 +22,7 @@ from mcfl_abm.value.counts import CountValue
 from mcfl_abm.value.exponentials import decay
 
 _CROWD_ABOVE = 64  # Distinct sizes among the rivals.
+_LEAST_ACTIONS, _CELLS_PER_ACTION = 12, 30_000  # Measured.
 _BINOMIALS = np.array(
     [[comb(n, k) for k in range(MAX_OWN_IDENTITIES + 1)] for n in range(MAX_OWN_IDENTITIES + 1)]
 )
@@ -44,15 +45,36 @@ class Crowd:
         return decay(-self._logarithm)
 
 
-def from_table(
+def from_sums(
     solver: ShapleyValue, rivals: Ints, v: CountValue, size: int, limit: int
 ) -> Callable[[Splits], Floats] | None:
-    """Like `from_grids`, but from a table. None if v has a fit, or the table would be large."""
-    extent = int(rivals.sum()) + size, len(rivals) + limit
-    if solver.sums is None or is_fitted(v) or not fits(*extent, limit):
+    """Like `from_grids`, by running sums. None if their tables would be large.
+
+    Actions of up to MAX_OWN_IDENTITIES identities are looked up, and others summed one by one.
+    """
+    sums, extent = solver.sums, (int(rivals.sum()) + size, len(rivals) + limit)
+    if sums is None or not fits(*extent, limit):
         return None
-    table = partial(solver.sums.lookup_table, tuple(np.sort(rivals).tolist()), v, size, limit)
-    return lambda splits: _looked_up(table(), splits)
+    game = tuple(np.sort(rivals).tolist()), v, size, limit
+
+    def payouts(splits: Splits) -> Floats:
+        is_few, found = splits.identities <= MAX_OWN_IDENTITIES, np.empty(len(splits))
+        if is_few.any():
+            found[is_few] = _looked_up(sums.lookup_table(*game), splits.where(is_few))
+        for row in np.flatnonzero(~is_few):
+            table, unit = sums.after_rivals(*game)
+            rising = np.flatnonzero(splits.counts[row])[::-1]
+            sizes, counts = splits.sizes[row, rising], splits.counts[row, rising]
+            found[row] = unit * sums.payouts_after(table, sizes, counts) @ counts
+        return found
+
+    return payouts
+
+
+def sums_pay_from(rivals: Ints, size: int, limit: int) -> float:
+    """For how many actions at once the sums' tables are quicker than the grids of a smooth v."""
+    cells = (rivals.sum() + size) * (len(rivals) + limit) ** 2 / 3 + 3 * size * limit**2
+    return np.inf if limit > MAX_OWN_IDENTITIES else _LEAST_ACTIONS + cells / _CELLS_PER_ACTION
 
 
 def from_grids(

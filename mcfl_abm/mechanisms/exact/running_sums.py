@@ -23,8 +23,8 @@ _HEADROOM = 1e150  # The integrals span up to 370 orders of magnitude, so they s
 
 
 def fits(samples: int, identities: int, own_identities: int = 0) -> bool:
-    rows = identities + own_identities**2 // 2
-    is_few = identities <= _MAX_IDENTITIES and own_identities <= MAX_OWN_IDENTITIES
+    rows = identities + min(own_identities, MAX_OWN_IDENTITIES) ** 2 // 2
+    is_few = identities <= _MAX_IDENTITIES
     return is_few and samples * rows <= _MAX_CELLS and samples * identities**2 <= _MAX_WORK
 
 
@@ -45,21 +45,37 @@ class RunningSums:
         """For k = 1, 2, ...: what j of k own identities add when they are full, at t samples."""
         raise NotImplementedError
 
+    def for_fewer(self, table: Floats, identities: int) -> Floats:
+        """The table if only so many identities are yet to join."""
+        raise NotImplementedError
+
     def payouts(self, sizes: Ints, counts: Ints, gains: Floats) -> Floats:
         """The payout of an identity of each distinct size. The sizes are in rising order."""
         table, unit = self._start(gains[: sizes @ counts], int(counts.sum()))
-        table = self._all_joined(table, np.repeat(sizes, counts - 1))
-        return unit * np.array(self._each_last(table, sizes))
+        return unit * self.payouts_after(table, sizes, counts)
+
+    def payouts_after(self, table: Floats, sizes: Ints, counts: Ints) -> Floats:
+        """The same, in the table's unit, for the identities that join it last."""
+        table = self.for_fewer(table[:, : sizes @ counts], int(counts.sum()))
+        return np.array(self._each_last(self._all_joined(table, sizes.repeat(counts - 1)), sizes))
+
+    @cached(LRUCache(4), lock=Lock())
+    def after_rivals(
+        self, rivals: tuple[int, ...], v: CountValue, size: int, limit: int
+    ) -> tuple[Floats, float]:
+        """The table, and its unit, with room left for `size` samples in `limit` identities."""
+        table, unit = self._start(v.gains[: sum(rivals) + size], len(rivals) + limit)
+        return self._all_joined(table, np.array(rivals)), unit
 
     @cached(LRUCache(_MAX_CELLS, getsizeof=lambda table: max(table.size, 2**14)), lock=Lock())
     def lookup_table(self, rivals: tuple[int, ...], v: CountValue, size: int, limit: int) -> Floats:
-        """Row k (k + 1) / 2 + j is for j full identities out of k.
+        """Row k (k + 1) / 2 + j is for j full identities out of k, up to MAX_OWN_IDENTITIES.
 
         Games do not hold these: a finished Mesa model lingers until the collector finds it.
         """
-        table, unit = self._start(v.gains[: sum(rivals) + size], len(rivals) + limit)
+        table, unit = self.after_rivals(rivals, v, size, limit)
         # A last column of zeros stands for the owner giving everything.
-        table = np.pad(self._all_joined(table, np.array(rivals)), ((0, 0), (0, 1)))
+        table = np.pad(self.for_fewer(table, min(limit, MAX_OWN_IDENTITIES)), ((0, 0), (0, 1)))
         return np.concatenate([np.zeros((1, size + 1)), *self.corners(table)]) * unit
 
     def _start(self, gains: Floats, identities: int) -> tuple[Floats, float]:
@@ -99,6 +115,9 @@ class MultiChoiceSums(RunningSums):
         stopped += table[:-1, size:]
         return stopped
 
+    def for_fewer(self, table: Floats, identities: int) -> Floats:
+        return table[:identities]
+
     def last_payout(self, row: Floats) -> float:
         return float(row @ np.arange(1.0, len(row) + 1))
 
@@ -127,6 +146,11 @@ class ClassicSums(RunningSums):
 
     def joined(self, table: Floats, size: int) -> Floats:
         return table[:-1, :-size] + table[1:, size:]
+
+    def for_fewer(self, table: Floats, identities: int) -> Floats:
+        while len(table) > identities:  # One that holds nothing joins.
+            table = table[:-1] + table[1:]
+        return table
 
     def last_payout(self, row: Floats) -> float:
         return float(row.sum())
