@@ -1,6 +1,7 @@
 """A data owner: it holds rows, and chooses what to give and under how many identities."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 
 import mesa
 import numpy as np
@@ -65,9 +66,8 @@ class Owner(CellAgent):
     @property
     def situation(self) -> Situation:
         platform, round_ = self.model.platform, self.model.round
-        return Situation(
-            platform.game, self.index, platform.profile, round_, self._neighbours, self._as_seen
-        )
+        sights = self._neighbours, self._as_seen, self._best_off
+        return Situation(platform.game, self.index, platform.profile, round_, *sights)
 
     def step(self) -> None:
         """Choose against the rivals' moves; nobody sees the choice until `advance`."""
@@ -90,7 +90,17 @@ class Owner(CellAgent):
         gain = utility - (self._first_utility or 0)
         return Neighbour(self.name, self.size, self.standing.move, utility, gain)
 
+    def _best_off(self, by: str) -> Neighbour:
+        if not self.model.setting.all_see_all:
+            return max([self._as_seen(), *self._neighbours()], key=attrgetter(by))
+        leaders = self.model.platform.leaders
+        if by not in leaders:
+            leaders[by] = max((other._as_seen() for other in self.model.owners), key=attrgetter(by))
+        return leaders[by]
+
     def _neighbours(self) -> list[Neighbour]:
+        if self.model.setting.all_see_all:  # That graph would grow with the square of a crowd.
+            return [other._as_seen() for other in self.model.owners if other is not self]
         around = self.model.network[self.index].neighborhood
         others = sorted(around.agents, key=lambda other: other.index)
         return [other._as_seen() for other in others]

@@ -9,6 +9,7 @@ import mesa
 from mcfl_abm.agents.owner import Owner, Standing
 from mcfl_abm.game.moves import Move, Profile
 from mcfl_abm.game.protocol import Game, Settlement, Snapshot
+from mcfl_abm.game.situation import Neighbour
 from mcfl_abm.game.terms import Rules
 
 Change = tuple[int, Mapping[str, Any]]
@@ -19,6 +20,9 @@ class Platform(mesa.Agent):
     """In a round it chooses rules (`step`), announces them (`advance`), and settles (`pay`)."""
 
     snapshot: Snapshot  # At the close of the last round.
+    leaders: dict[
+        str, Neighbour
+    ]  # Who did best in it, by each measure that an owner has asked for.
 
     def __init__(self, model: mesa.Model, game: Game, changes: Sequence[Change]) -> None:
         super().__init__(model)
@@ -55,7 +59,7 @@ class Platform(mesa.Agent):
 
     def pay(self, owners: Sequence[Owner]) -> None:
         self.snapshot = now = Snapshot(self.game, self.profile, self.model.round)
-        paid = now.settlement
+        paid, self.leaders = now.settlement, {}
         accuracy = [None] * len(owners) if paid.accuracy is None else paid.accuracy.tolist()
         amounts = (own.tolist() for own in (paid.payouts, paid.errors, paid.costs, paid.fees))
         figures = zip(paid.moves, *amounts, accuracy, paid.utilities.tolist(), strict=True)

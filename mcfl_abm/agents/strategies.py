@@ -67,8 +67,8 @@ def imitate(situation: Situation, rng: Generator, imitate_by: str) -> Move:
     It copies the count of identities, the fraction given, and any cheat that it may use too.
     """
     me, terms = situation.me, situation.terms
-    assert me is not None
-    model = max([me, *situation.neighbours()], key=lambda other: getattr(other, imitate_by))
+    assert me is not None and situation.best_off is not None
+    model = situation.best_off(imitate_by)
     lead = getattr(model, imitate_by) - getattr(me, imitate_by)
     if lead <= situation.options.tolerance(model.utility):
         return situation.move

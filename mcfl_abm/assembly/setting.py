@@ -61,6 +61,7 @@ class Setting:
         population.check_named(owners, self.names)
         self.terms = games.terms_of(scenario, self.names, self.sizes)
         self.strategy_names = population.strategies_of(owners, self.names, seed)
+        self.all_see_all = owners.network == "complete"
         self.regret_every = 1 if scenario.regret_every is None else scenario.regret_every
         checks.check(scenario, self.dataset, self.names, self.terms, self.strategy_names)
 

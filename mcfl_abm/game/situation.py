@@ -39,6 +39,8 @@ class Situation:
     round: int = 0
     neighbours: Callable[[], Sequence[Neighbour]] = tuple  # Those next to it in the network.
     as_seen: Callable[[], Neighbour] | None = None
+    # The first of the owner and its neighbours with the most "utility" or "gain".
+    best_off: Callable[[str], Neighbour] | None = None
 
     @property
     def me(self) -> Neighbour | None:

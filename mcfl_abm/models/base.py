@@ -1,5 +1,6 @@
 """What both games share as Mesa models: agents, turns and rounds. One step is one round."""
 
+import inspect
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Annotated, Any, ClassVar
@@ -79,7 +80,9 @@ class GameModel(mesa.Model, ABC):
         """Mesa's space of who sees whom. The owners are placed in it when it is first asked for."""
         scenario = self.setting.scenario
         graph = owner_network(scenario.owners, self.setting.names, scenario.seed)
-        network = Network(graph, capacity=1, random=self.random)
+        # Mesa 3.5 would otherwise spend seconds on a spring layout that nothing reads.
+        unplaced = dict.fromkeys({"layout"} & inspect.signature(Network).parameters.keys())
+        network = Network(graph, capacity=1, random=self.random, **unplaced)
         for owner in self.owners:
             owner.cell = network[owner.index]
         return network

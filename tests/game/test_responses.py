@@ -115,6 +115,18 @@ def test_search_finds_an_inner_identity_count_without_a_cap():
     assert 16 < len(seen.best().action) == counts[scan.argmax()] < 900
 
 
+@pytest.mark.parametrize("mechanism", ["shapley", "classic-shapley"])
+@pytest.mark.parametrize("seed", range(3))
+def test_beyond_twelve_identities_search_finds_what_a_scan_finds(mechanism, seed):
+    rng = np.random.default_rng(seed)
+    terms = Terms(90, 15, rng.uniform(0.03, 0.08), rng.choice([0, 0.01]))
+    curve = curves.Table(((10, 4), (60, 8), (400, 12)))
+    seen, _ = facing(mechanism, curve, terms, rng.integers(5, 20, 8).tolist())
+    pairs = np.array([(a, k) for k in range(1, 16) for a in range(k, 91)]).T
+    scanned = max(seen.options.of_splits(s(*pairs)).max() for s in (splits.even, splits.lopsided))
+    assert seen.best().utility == pytest.approx(scanned, rel=1e-9)
+
+
 def test_an_uneven_split_can_beat_the_even_one():
     seen, _ = facing("classic-shapley", curves.Table(((12, 12),)), Terms(12, 2), [2])
     np.testing.assert_allclose(seen.utility([(11, 1), (6, 6)]), [65 / 6, 32 / 3])
@@ -129,14 +141,16 @@ def test_an_owner_foresees_what_the_platform_pays(mechanism, action):
 
 
 @pytest.mark.parametrize("mechanism", ["shapley", "classic-shapley"])
-@pytest.mark.parametrize("limit", [12, 13], ids=["looked up", "on the roots of unity"])
+@settings(max_examples=15)
+@pytest.mark.parametrize("limit", [12, 24, 200], ids=["looked up", "summed", "on the circle"])
 @given(
-    action=st.lists(st.sampled_from([1, 2, 49, 50]), min_size=1, max_size=12),
+    action=st.lists(st.sampled_from([1, 2, 49, 50]), min_size=1, max_size=24),
     rivals=st.sampled_from([[], [3], [700, 300, *[20] * 9]]),
 )
 def test_an_owner_foresees_its_payout_under_a_kinked_value(mechanism, limit, action, rivals):
     curve = curves.Table(((40, 3), (300, 2), (900, 9)))
-    seen, table = facing(mechanism, curve, Terms(600, limit), rivals)
+    action = action[:limit]
+    seen, table = facing(mechanism, curve, Terms(1200, limit), rivals)
     paid = mcfl.shares([*action, *rivals], table, mechanism)[: len(action)].sum()
     assert seen.utility([tuple(action), ()]) == pytest.approx([paid, 0], rel=1e-10, abs=1e-12)
 
