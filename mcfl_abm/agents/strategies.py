@@ -39,10 +39,12 @@ def honest(situation: Situation, rng: Generator) -> Move:
 
 
 def local(situation: Situation, rng: Generator) -> Move:
-    """Hill climbing, after Simon's (1955) bounded rationality: the best of a few small steps.
+    """Hill climbing, after Simon's (1955) bounded rationality: the best of a few small steps."""
+    return situation.options.preferred(small_steps(situation))
 
-    A step is one identity, one sample or a tenth of its data, up or down; or another cheat.
-    """
+
+def small_steps(situation: Situation) -> list[Move]:
+    """No change; one identity, one sample or a tenth of its data, up or down; or another cheat."""
     amount, count = sum(situation.current), len(situation.current)
     tenth = max(1, situation.size // 10)
     steps = [situation.even(amount, count + change) for change in (-1, 1)]
@@ -50,7 +52,7 @@ def local(situation: Situation, rng: Generator) -> Move:
     nearby = [situation.move, *map(Move, sorted(set(steps), key=lambda a: (len(a), -sum(a))))]
     if cheats := [move for move in situation.menu if not move.is_plain]:
         nearby += [Move(situation.current), *cheats]
-    return situation.options.preferred(nearby)
+    return nearby
 
 
 def logit(situation: Situation, rng: Generator, temperature: float) -> Move:
@@ -61,21 +63,27 @@ def logit(situation: Situation, rng: Generator, temperature: float) -> Move:
     return moves[int(np.argmax(utilities + temperature * rng.gumbel(size=len(moves))))]
 
 
-def imitate(situation: Situation, rng: Generator, imitate_by: str) -> Move:
+class Imitator:
     """Imitate the best (Nowak and May 1992): copy the best-off neighbour, if it is better off.
 
     It copies the count of identities, the fraction given, and any cheat that it may use too.
     """
-    me, terms = situation.me, situation.terms
-    assert me is not None and situation.best_off is not None
-    model = situation.best_off(imitate_by)
-    lead = getattr(model, imitate_by) - getattr(me, imitate_by)
-    if lead <= situation.options.tolerance(model.utility):
-        return situation.move
-    amount = terms.size * sum(model.action) / model.size
-    sizes = terms.even(amount if terms.is_divisible else ceil(amount - 1e-9), len(model.action))
-    copied = model.move._replace(sizes=sizes)
-    return copied if copied.is_plain or copied in situation.menu else Move(sizes)
+
+    def __init__(self, imitate_by: str) -> None:
+        self._by = imitate_by
+        self.copied: str | None = None  # Whom it took after in its last turn.
+
+    def __call__(self, situation: Situation, rng: Generator) -> Move:
+        me, terms, self.copied = situation.me, situation.terms, None
+        assert me is not None and situation.best_off is not None
+        model = situation.best_off(self._by)
+        lead = getattr(model, self._by) - getattr(me, self._by)
+        if lead <= situation.options.tolerance(model.utility):
+            return situation.move
+        self.copied, amount = model.name, terms.size * sum(model.action) / model.size
+        sizes = terms.even(amount if terms.is_divisible else ceil(amount - 1e-9), len(model.action))
+        move = model.move._replace(sizes=sizes)
+        return move if move.is_plain or move in situation.menu else Move(sizes)
 
 
 def gradient(situation: Situation, rng: Generator, step_size: float) -> Move:
@@ -92,6 +100,6 @@ STRATEGIES: dict[str, Strategy] = {
     "honest": Strategy(honest, is_content=True),
     "local": Strategy(local, is_content=True),
     "logit": Strategy(logit),
-    "imitate": Strategy(imitate),
+    "imitate": Strategy(Imitator),
     "gradient": Strategy(gradient, is_content=True, needs_real_amounts=True),
 }

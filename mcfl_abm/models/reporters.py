@@ -43,6 +43,7 @@ OWNER_REPORTERS: dict[str, Callable[[Any], Any]] = {
     "move": lambda owner: owner.standing.move.label(owner.size),
     "declared": lambda owner: sum(owner.standing.move.declared),
     "partner": lambda owner: _name_of(owner.model, owner.standing.move.partner),
+    "copied": lambda owner: getattr(owner.strategy.choose, "copied", None),
     "payout": lambda owner: owner.standing.payout,
     "payout_error": lambda owner: owner.standing.payout_error,
     "cost": lambda owner: owner.standing.cost,

@@ -46,7 +46,7 @@ SCHEMAS: dict[str, pa.Schema] = {
     "owners": _schema(
         _ARM,
         (_WHOLE, "round"),
-        (_TEXT, "owner strategy move partner"),
+        (_TEXT, "owner strategy move partner copied"),
         (_WHOLE, "size provided declared identities"),
         (pa.list_(_WHOLE), "split"),
         (_REAL, "payout payout_error cost fees accuracy utility standalone_value regret"),

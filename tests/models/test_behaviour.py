@@ -155,3 +155,11 @@ def test_a_strategy_that_asks_about_a_forbidden_action_is_told_its_line():
     Path("greedy.py").write_text("def more(seen, rng):\n    return seen.utility([(seen.size, 1)])")
     with pytest.raises(mcfl.InputError, match=r"greedy.py, line 2: .*add up to at most 3"):
         mcfl.SplittingModel(strategy="greedy.py:more").step()
+
+
+def test_the_log_names_whom_an_imitator_copied():
+    keys = {"owners.sizes": [20, 20, 20], "owners.strategy": ["imitate", "best", "imitate"]}
+    owners = mcfl.run("small", keys | {"platform.mechanisms": "shapley"}).owners
+    copies = owners.dropna(subset="copied")[["round", "owner", "copied"]].to_numpy().tolist()
+    # The best responder splits in round 1, which the others see when that round has closed.
+    assert copies[:2] == [[2, "owner 1", "owner 2"], [2, "owner 3", "owner 2"]]
