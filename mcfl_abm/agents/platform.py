@@ -20,9 +20,7 @@ class Platform(mesa.Agent):
     """In a round it chooses rules (`step`), announces them (`advance`), and settles (`pay`)."""
 
     snapshot: Snapshot  # At the close of the last round.
-    leaders: dict[
-        str, Neighbour
-    ]  # Who did best in it, by each measure that an owner has asked for.
+    leaders: dict[str, Neighbour]  # Who did best in it, by each measure asked for.
 
     def __init__(self, model: mesa.Model, game: Game, changes: Sequence[Change]) -> None:
         super().__init__(model)

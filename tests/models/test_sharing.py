@@ -199,3 +199,51 @@ def test_the_four_hospitals_share_on_a_measured_curve_and_are_trained(cli, publi
 def test_a_rule_outside_its_premises_is_refused(changes, words):
     with pytest.raises(mcfl.InputError, match=words):
         mcfl.run("sharing", changes)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e9])
+def test_results_do_not_depend_on_the_currency(unit):
+    def run(unit):
+        usual = mcfl.SharingModel("sharing").setting.scenario
+        prices = {
+            "owners.data_cost": [cost * unit for cost in usual.owners.data_cost],
+            "owners.threshold": np.multiply(usual.owners.threshold, unit),
+            "platform.shaping_margin": usual.platform.shaping_margin * unit,
+            "value.scale": usual.value.scale * unit,
+        }
+        return mcfl.run("sharing", prices).summary
+
+    usual, scaled = run(1.0), run(unit)
+    for column in ("samples", "reciprocity", "data_gain", "unmet_thresholds"):
+        np.testing.assert_allclose(scaled[column].astype(float), usual[column].astype(float), 1e-5)
+    for column in ("net_welfare", "optimal_welfare", "optimal_p_mean"):
+        np.testing.assert_allclose(scaled[column] / unit, usual[column], 1e-6)
+
+
+def test_under_thresholds_an_owner_is_judged_by_what_it_seeks():
+    model = mcfl.SharingModel("sharing", "threshold")
+    owner, wanted = model.owners[0], model.owners[0].situation.best().action[0]
+    found = owner.situation.utility([(), (wanted,), (100.0,)])
+    assert found == pytest.approx(-np.abs(np.array([0, wanted, 100]) - wanted) / owner.size)
+    assert owner.standing.utility == pytest.approx(found[0]) == -owner.standing.regret
+
+
+def test_a_users_accuracy_and_payments_give_what_the_built_in_ones_give():
+    def shared_costs(amounts, identities, accuracy, costs, beta):
+        return beta * (costs(amounts) - (costs(amounts).sum() - costs(amounts)) / 2)
+
+    keys = {"value.kind": "log", "platform.beta": 0.4, "platform.mechanisms": "cost-sharing"}
+    own = {"value.kind": np.log1p, "platform.mechanisms": shared_costs}
+    usual, mine = (mcfl.run("sharing", k) for k in (keys, own | {"platform.parameters.beta": 0.4}))
+    for column in ("provided", "payout", "utility"):
+        np.testing.assert_allclose(mine.owners[column], usual.owners[column], 1e-5, 1e-7)
+    assert mcfl.SharingModel("sharing").owners[0].situation.even(12.7, 1) == (12.7,)
+
+
+def test_sampled_shapley_payments_carry_their_error():
+    keys = {"sizes": list(range(10, 140, 10)), "strategy": "honest", "regret_every": 0}
+    model = mcfl.SharingModel(mechanism="mshap", **keys)
+    model.step()
+    paid = model.platform.settlement
+    exact = mcfl.shares(keys["sizes"], lambda n: 13 * n**0.5, "classic-shapley") - paid.accuracy
+    assert 0.4 < np.std((paid.payouts - exact) / paid.errors) < 2

@@ -1,0 +1,142 @@
+import numpy as np
+import oracles
+import pytest
+from games import by_quality, game_of, seen_by
+
+import mcfl_abm as mcfl
+from mcfl_abm.game.moves import Move, Profile
+from mcfl_abm.game.tactics import CHEATS
+from mcfl_abm.game.terms import Terms
+from mcfl_abm.value.counts import CountValue
+
+ROOT = CountValue(np.sqrt(np.arange(200.0)))
+TERMS = [Terms(size, size, cheats=frozenset(CHEATS), forgery_cost=0.01) for size in (4, 5, 2)]
+CLINICS = {"owner": "clinic", "target": "ill", "value": "rows:prior=1", "max_identities": 3}
+
+
+def settled(move, mechanism="proportional", value=ROOT, **rules):
+    return game_of(mechanism, value, TERMS, **rules).settle(Profile.of([move, (5,), (2,)]))
+
+
+@pytest.mark.parametrize(
+    ("move", "label", "declared", "once", "real", "forged"),
+    [
+        (Move((4,), copies=1), "copy", [8], [4], 4, 0),
+        (Move((4,), copies=4, disguised=True), "disguise", [20], [20], 4, 16),
+        (Move((4,), clones=1), "clone", [4, 4], [2, 2], 4, 0),
+        (Move((4,), junk=1), "junk", [8], [8], 4, 4),
+        (Move((4,), freerides=True), "freeride", [4], [4], 0, 4),
+        (Move((2, 1), junk=1), "split+withhold+junk", [4, 2], [4, 2], 3, 3),
+    ],
+)
+def test_a_count_pays_for_what_is_declared_and_welfare_counts_what_is_real(
+    move, label, declared, once, real, forged
+):
+    assert move.label(4) == label
+    for duplicates, sizes in (("each", declared), ("once", once)):
+        found = settled(move, "classic-shapley", duplicates=duplicates)
+        shares = oracles.classic_shapley([*sizes, 5, 2], ROOT.table)
+        assert found.payouts == pytest.approx([shares[:-2].sum(), *shares[-2:]])
+        assert (found.value, found.costs[0]) == pytest.approx((np.sqrt(real + 7), 0.01 * forged))
+        assert found.declared_value == pytest.approx(np.sqrt(sum(sizes) + 7))
+
+
+def test_rows_are_valued_as_declared():
+    value = by_quality(TERMS, np.arange(1.0, 12))  # The owners' rows add up to 10, 35 and 21.
+    for move, once, quality in [
+        (Move((4,), copies=1), "each", 76),
+        (Move((4,), copies=1), "once", 66),
+        (Move((4,), clones=2), "once", 66),
+        (Move((4,), copies=1, disguised=True), "once", 76),
+        (Move((4,), junk=4), "each", 66),
+        (Move((4,), freerides=True), "each", 56),
+    ]:
+        found = settled(move, "marginal", value, duplicates=once)
+        assert found.value == pytest.approx(np.sqrt(quality))
+        assert found.payouts[1] == pytest.approx(np.sqrt(quality) - np.sqrt(quality - 35))
+
+
+def test_partners_share_a_gain_and_the_proposer_bears_a_loss():
+    offer = Move((4,), partner=2)
+    apart, together = (oracles.marginal(sizes, ROOT.table) for sizes in ([4, 5, 2], [6, 5]))
+    gain = together[0] - apart[0] - apart[2]
+    found = settled(offer, "marginal", identity_fee=0.2)
+    assert found.payouts == pytest.approx(apart + np.array([gain, 0, gain]) / 2)
+    assert (found.identities, found.fees.tolist()) == (2, [0.1, 0.2, 0.1])
+    assert [move.label(own.size) for move, own in zip(found.moves, TERMS, strict=True)] == [
+        "merge",
+        "honest",
+        "merge",
+    ]
+    assert settled(offer, "equal").payouts / np.sqrt(11) == pytest.approx([1 / 6, 1 / 2, 1 / 3])
+
+    refused = game_of("marginal", ROOT, TERMS).settle(Profile.of([offer, (5,), (1, 1)]))
+    assert (refused.identities, refused.moves[0].label(4)) == (4, "honest")
+
+
+def test_an_audit_stops_a_cheat_once_the_expected_fine_exceeds_its_gain():
+    terms = [Terms(4, 1, cheats=frozenset({"withhold", "copy"})), Terms(5, 1)]
+    gain = 20 / np.sqrt(25) - 4 / np.sqrt(9)
+    for fine, move in ((3.99 * gain, Move((4,), copies=4)), (4.01 * gain, Move((4,)))):
+        game = game_of("proportional", ROOT, terms, audit_chance=0.25, audit_fine=fine)
+        best = seen_by(game, 0, [(4,), (5,)]).best()
+        assert (best.move, best.certificate) == (move, "searched")
+
+
+def test_an_owner_leaves_for_a_better_outside_option():
+    for option, move in ((0.5, "honest"), (0.7, "leave")):  # It is paid 2/3 of its worth alone.
+        changes = {"owners.sizes": [4, 5], "owners.outside_option": [option, 0]}
+        run = mcfl.run("small", changes | {"platform.mechanisms": "proportional"})
+        first = run.owners.query("owner == 'owner 1'").iloc[-1]
+        assert (first["move"], first["certificate"]) == (move, "exact")
+        assert first["utility"] == pytest.approx(max(2 * option, 4 / 3))
+
+
+def test_negative_payouts_are_waived_and_a_pot_is_paid_out():
+    value = CountValue(np.array([0, 0, 0, 0, 0, 0, 1, 2, 0, 6, 0, 5.0]))
+    for rules, paid in [
+        ({}, [3, 4, -1]),
+        ({"negative": "waive"}, [18 / 7, 24 / 7, 0]),
+        ({"budget": 70.0}, [30, 40, 0]),
+    ]:
+        assert settled(Move((4,)), "marginal", value, **rules).payouts == pytest.approx(paid)
+
+
+def test_made_up_rows_are_what_they_are_said_to_be(clinics):
+    setting = mcfl.SplittingModel(data=clinics, cheats=CHEATS, **CLINICS).setting
+    data, holding, size = setting.dataset, setting.holdings[1], setting.sizes[1]
+    (rows,) = holding.identities(Move((size,), copies=1, disguised=True, junk=1))
+    own, noisy, junk = np.split(rows, 3)
+    np.testing.assert_array_equal(own, data.owner_rows[1])
+    assert (data.features[noisy] - data.features[own]).std() == pytest.approx(0.05, rel=0.2)
+    np.testing.assert_array_equal(data.targets[noisy], data.targets[own])
+    np.testing.assert_array_equal(data.features[junk], data.features[own])
+    assert sorted(data.targets[junk]) == sorted(data.targets[own])
+    kept = data.targets[junk] == data.targets[own]
+    assert 0.2 < kept.mean() < 0.8
+    np.testing.assert_array_equal(data.row_ids[junk] == data.row_ids[own], kept)
+    assert not set(data.row_ids[noisy]) & set(data.row_ids[own])
+
+
+def test_allowing_cheats_moves_no_honest_payout_and_freeriders_spoil_validation(clinics):
+    plain, game = (
+        mcfl.SplittingModel(data=clinics, mechanism="aumann-shapley", cheats=cheats, **CLINICS)
+        for cheats in ([], CHEATS)
+    )
+    paid = [model.platform.settlement.payouts for model in (plain, game)]
+    np.testing.assert_allclose(*paid, atol=1e-5)
+    game = game.platform.game
+    rides = game.settle(game.honest().with_move(0, game.honest()[0]._replace(freerides=True)))
+    assert rides.declared_value < rides.value < game.settle(game.honest()).value
+
+
+def test_under_proportional_shares_owners_pad_and_accuracy_falls():
+    keys = {"owners.count": 3, "owners.sizes": [90] * 3, "training.syncs": 5}
+    keys |= {"platform.mechanisms": "proportional", "value.kind": "power"}
+    honest, padded = (mcfl.run("digits", keys | {"owners.cheats": c}) for c in ([], ["junk"]))
+    assert set(padded.owners.query("round > 0")["move"]) == {"junk"}
+    (before,), (after,) = (run.summary.to_dict("records") for run in (honest, padded))
+    assert (after["samples"], after["declared_samples"]) == (270, 1350)
+    assert after["value"] == before["value"] < after["paid"]
+    assert after["test_loss"] > 2 * before["test_loss"]
+    assert after["test_accuracy"] < before["test_accuracy"]

@@ -1,0 +1,152 @@
+"""Every game with every rule and strategy that suits it; each shortcut beside the definition."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import mcfl_abm as mcfl
+from mcfl_abm.assembly.setting import Setting, open_setting
+from mcfl_abm.assembly.strategies import strategy_names
+from mcfl_abm.game.moves import Profile
+from mcfl_abm.game.tactics import CHEATS
+from mcfl_abm.measures.rows import result_rows
+from mcfl_abm.mechanisms import MECHANISMS
+from mcfl_abm.mechanisms.payments import PAYMENTS
+from mcfl_abm.mechanisms.rule import Rule
+from mcfl_abm.models.arms import model_of
+from mcfl_abm.scenario.files import IN_MEMORY, load_scenario
+
+OWNERS = 3
+BY_COUNT = [name for name, rule in MECHANISMS.items() if not rule.needs_rows]
+
+
+def by_root(sizes, v):
+    return v[sizes.sum()] * np.sqrt(sizes) / np.sqrt(sizes).sum()
+
+
+def refunds(amounts, identities, accuracy, costs, share=0.5):
+    return share * (costs(amounts) - costs(amounts).mean())
+
+
+def halves(situation, rng):
+    return situation.even(situation.size / 2, situation.round)
+
+
+GAMES = {
+    "counts": ({"owners.cheats": CHEATS, "owners.data_cost": 0.01}, [*BY_COUNT, by_root]),
+    "rows": ({"value.kind": "rows", "owners.cheats": ["split", "junk"]}, [*MECHANISMS, by_root]),
+    "sharing": ({"game": "sharing", "owners.data_cost": 0.1}, [*PAYMENTS, refunds]),
+}
+
+
+@cache
+def workshop():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=33), "site": np.repeat([*"abc"], [14, 11, 8])})
+    table["y"] = table["x"] + rng.normal(0, 0.3, 33)
+    return open_setting({"data": {"owner": "site", "target": "y"}}, {}, table).workshop
+
+
+@pytest.mark.parametrize(
+    ("game", "rule"),
+    [(game, rule) for game, (_, rules) in GAMES.items() for rule in rules],
+    ids=lambda value: getattr(value, "__name__", value),
+)
+def test_it_plays_and_trains(game, rule):
+    strategies = [*strategy_names(game == "sharing"), halves]
+    base = {"data": {"source": IN_MEMORY, "owner": "site", "target": "y"}, "max_rounds": 2}
+    keys = GAMES[game][0] | {"platform.mechanisms": [rule], "owners.max_identities": 2}
+    keys |= {"training.steps": 2, "training.syncs": 1}
+    first = None
+    for start in range(0, len(strategies), OWNERS):
+        keys["owners.strategy"] = (strategies * 2)[start : start + OWNERS]
+        setting = Setting(load_scenario(base, keys), workshop(), first)
+        first, model = first or setting, model_of(setting)
+        model.play()
+        now = model.platform.snapshot
+        for owner in model.owners:
+            foreseen = owner.situation.utility([owner.move])[0]
+            assert foreseen == pytest.approx(owner.standing.utility, rel=1e-7, abs=1e-9)
+            assert owner.standing.regret >= 0
+
+    for aggregation in ([], ["fedavg"]):
+        scenario = load_scenario(base, keys | {"training.aggregation": aggregation})
+        rows = result_rows(Setting(scenario, workshop(), first), now)
+        assert np.isfinite([rows["summary"][0][key] for key in ("net_welfare", "test_loss")]).all()
+        members = sum(round(sum(action)) > 0 for action in model.profile)
+        assert len(rows.get("fairness", ())) == members * len(aggregation)
+
+
+def plainly(game):
+    """The same game with no shortcut: every move is settled, and every rule is its definition."""
+    plain = game.under(game.rules)
+    plain.shortcuts = ()
+    if isinstance(plain.rule, Rule):
+        plain.rule = replace(plain.rule, by_count=None)
+    return plain
+
+
+def assert_shortcuts_change_no_utility(game, picks, is_searched=False):
+    profile = Profile(
+        game.terms[owner].capped(game.menu(owner)[pick % len(game.menu(owner))])
+        for owner, pick in enumerate(picks)
+    )
+    quick, plain = game.choices(0, profile), plainly(game).choices(0, profile)
+    moves = game.fine_menu(0)
+    np.testing.assert_allclose(quick.utilities(moves), plain.utilities(moves), 1e-8, 1e-10)
+    assert plain.utility(quick.best.move) == pytest.approx(quick.best.utility, 1e-8, 1e-9)
+    assert quick.best.utility >= plain.best.utility - 1e-9
+    if not is_searched:
+        assert quick.best.utility == pytest.approx(plain.best.utility, 1e-8, 1e-9)
+        assert quick.best.certificate == plain.best.certificate
+
+
+@pytest.mark.parametrize("rule", [*BY_COUNT, by_root])
+@settings(max_examples=6)
+@given(
+    picks=st.tuples(*[st.integers(0, 30)] * 2),
+    value=st.sampled_from(["power", "power:exponent=1.5", "table:points=[[2,3],[4,2],[9,5]]"]),
+    cheats=st.sampled_from([["split", "withhold"], ["withhold", "copy", "clone", "merge"]]),
+    prices=st.fixed_dictionaries(
+        {},
+        optional=dict.fromkeys(
+            ("data_cost", "identity_fee", "net_value_cost", "audit_fine", "outside_option"),
+            st.just(0.2),
+        ),
+    ),
+)
+def test_shortcuts_by_count_change_no_utility(rule, picks, value, cheats, prices):
+    # Few enough samples that the plain rules try every coalition.
+    sizes = [1, 1] if "copy" in cheats else [4, 2]
+    keys = {"sizes": sizes, "value": value, "cheats": cheats, "audit_chance": 0.5}
+    model = mcfl.SplittingModel(mechanism=rule, **keys, **prices)
+    assert_shortcuts_change_no_utility(model.platform.game, picks)
+
+
+@pytest.mark.parametrize("rule", [*PAYMENTS, refunds])
+@settings(max_examples=4)
+@given(picks=st.tuples(*[st.integers(0, 30)] * 3))
+def test_the_search_along_amounts_changes_no_utility(rule, picks):
+    model = mcfl.SharingModel("sharing", rule, max_identities=2, identity_fee=0.001)
+    assert_shortcuts_change_no_utility(model.platform.game, picks, is_searched=True)
+
+
+def test_a_new_mechanism_is_one_function_and_one_line(monkeypatch, clinics):
+    def alone(sizes, v):
+        return v.of(np.diag(sizes))
+
+    monkeypatch.setitem(MECHANISMS, "alone", Rule(alone))
+    np.testing.assert_allclose(mcfl.shares([4, 9], np.sqrt, "alone"), [2, 3])
+    for value in ("power", "rows"):
+        keys = {"data": clinics, "owner": "clinic", "target": "ill", "max_identities": 2}
+        model = mcfl.SplittingModel(mechanism="alone", value=value, **keys)
+        game = model.platform.game
+        paid = [owner.standing.payout for owner in model.owners]
+        assert paid == pytest.approx([game.standalone(owner) for owner in range(3)])
+        model.step()
+        assert len(model.owners[0].action) == 2
