@@ -22,24 +22,29 @@ BLOCK = re.compile(r"^```(python|sh|toml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize("page", [name for name, text in TEXTS.items() if BLOCK.search(text)])
-def test_a_pages_snippets_run(page, cli):
+def test_a_pages_snippets_run(page, cli, capsys):
+    """A comment "# -> ..." after a `print` says what it prints."""
     matplotlib.use("Agg")
     for language, code in BLOCK.findall(TEXTS[page]):
         if file := re.match(r"# (\w+\.(?:py|toml))\n", code):
             Path(file[1]).write_text(code)
         elif language == "python":
             exec(code, {})
+            printed = capsys.readouterr().out.splitlines()
+            assert set(re.findall(r"^print\(.*\)  # -> (.*)", code, re.MULTILINE)) <= set(printed)
         else:
             for line in code.splitlines():
                 program, *arguments = shlex.split(line, comments=True)
                 called = cli(*arguments)
                 assert (program, called.status) == ("mcfl", 0), called.err
+                assert called.out.strip(), line
+                for folder in re.findall(r"^Saved in (\S+)$", called.out, re.MULTILINE):
+                    assert any(Path(folder).iterdir()), line
 
 
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("scenarios", [key.rpartition(".")[2] for key in (*TOP_KEYS, *SECTION_KEYS)]),
         ("model", [key for tag, kind in VALUE_KINDS.items() for key in (tag, *key_types(kind))]),
         ("tables", [c.removesuffix("_at_honest_syncs") for s in SCHEMAS.values() for c in s.names]),
         ("commands", list(commands.commands)),
@@ -48,6 +53,15 @@ def test_a_pages_snippets_run(page, cli):
 )
 def test_a_reference_names_everything(page, names):
     assert [name for name in names if not re.search(rf"`{name}[` ]", TEXTS[page])] == []
+
+
+def test_each_key_has_its_own_row_under_its_section_and_no_row_is_left_over():
+    rows = set()
+    for part in re.split(r"^## ", TEXTS["scenarios"], flags=re.MULTILINE):
+        section = re.match(r"`\[(\w+)\]`", part)
+        for key in re.findall(r"^\| `(\w+)` \|", part, re.MULTILINE):
+            rows.add(f"{section[1]}.{key}" if section else key)
+    assert {key for key in rows if not key.startswith("value.")} == {*TOP_KEYS, *SECTION_KEYS}
 
 
 def test_commands_that_are_only_mentioned_exist_with_their_options():
