@@ -6,7 +6,9 @@ from operator import attrgetter
 import mesa
 import numpy as np
 from mesa.discrete_space import CellAgent
+from numpy.random import Generator
 
+from mcfl_abm.agents.experience import Hindsight, Kinds
 from mcfl_abm.agents.strategies import Strategy
 from mcfl_abm.game.holdings import Holding
 from mcfl_abm.game.moves import Action, Move
@@ -39,16 +41,24 @@ class Standing:
 
 
 class Owner(CellAgent):
-    """In a round it chooses (`step`), tells the platform (`advance`), and is paid (`receive`)."""
+    """In a round it chooses (`step`), tells the platform (`advance`), and is paid (`receive`).
+
+    Of a learner, `chances` has the chance that it gave each kind of move when it last chose.
+    """
 
     standing: Standing
 
-    def __init__(self, model: mesa.Model, name: str, holding: Holding, strategy: Strategy) -> None:
+    def __init__(
+        self, model: mesa.Model, name: str, holding: Holding, strategy: Strategy, rng: Generator
+    ) -> None:
         super().__init__(model)
         self.index, self.name, self.size = holding.owner, name, len(holding.rows)
         self.holding, self.strategy = holding, strategy
         self.planned = Move()
         self.faced: Situation | None = None  # When it last chose. The page explains its choice.
+        self.chances: dict[str, float] | None = None
+        self.hindsight = Hindsight()
+        self._generator, self._kinds, self._has_chosen = rng, Kinds(), False
         self._first_utility: float | None = None
 
     @property
@@ -71,19 +81,27 @@ class Owner(CellAgent):
 
     def step(self) -> None:
         """Choose against the rivals' moves; nobody sees the choice until `advance`."""
-        seen = self.situation
-        self.planned = seen.terms.capped(self.strategy.choose(seen, self.rng))
+        seen, strategy = self.situation, self.strategy
+        self.planned = seen.terms.capped(strategy.choose(seen, self._generator))
+        self._has_chosen = True
+        if strategy.chances is not None and (by_move := strategy.chances()) is not None:
+            self.chances = self._kinds.chances(seen, by_move)
         self.faced = seen if self.index < REMEMBERED_OWNERS else None
 
     def advance(self) -> None:
         self.model.platform.register(self.index, self.planned)
 
-    def receive(self, standing: Standing) -> None:
+    def receive(self, standing: Standing, in_hindsight: bool) -> None:
+        """`in_hindsight`: whether to weigh a learner's menu even if it does not do so itself."""
         self.standing = standing
-        if self._first_utility is None:  # The start was nobody's choice, so it teaches nothing.
+        if self._first_utility is None:
             self._first_utility = standing.utility
-        elif self.strategy.learn is not None:
-            self.strategy.learn(self.situation, standing.utility)
+        # The start was nobody's choice, so it teaches nothing.
+        if self._has_chosen and self.strategy.learn is not None:
+            seen = self.situation
+            self.strategy.learn(seen, standing.utility)
+            if self.strategy.weighs_menu or in_hindsight:
+                self.hindsight.add(seen, standing.utility)
 
     def _as_seen(self) -> Neighbour:
         utility = self.standing.utility

@@ -1,32 +1,53 @@
 """The platform: it holds the rules, keeps the register of moves, and pays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import mesa
+from cachetools import LRUCache
 
+from mcfl_abm.agents.leader import Leader, PlatformSituation
 from mcfl_abm.agents.owner import Owner, Standing
 from mcfl_abm.game.moves import Move, Profile
+from mcfl_abm.game.play import respond_in_turn
 from mcfl_abm.game.protocol import Game, Settlement, Snapshot
 from mcfl_abm.game.situation import Neighbour
 from mcfl_abm.game.terms import Rules
+from mcfl_abm.progress import Pace
 
 Change = tuple[int, Mapping[str, Any]]
 """A round, and the fields of `Rules` that change when it starts."""
 
+_FORESEEN_ROUNDS = 50
+_KEPT_GAMES = 32
+
+
+def changed(rules: Rules, fields: Mapping[str, Any]) -> Rules:
+    """A cap of "all" lifts the cap."""
+    return replace(rules, **{**fields, "cap": None} if fields.get("cap") == "all" else fields)
+
 
 class Platform(mesa.Agent):
-    """In a round it chooses rules (`step`), announces them (`advance`), and settles (`pay`)."""
+    """In a round it chooses rules (`step`), announces them (`advance`), and settles (`pay`).
+
+    It makes the `changes` that are due. As a `leader` it also chooses rules of its own accord.
+    """
 
     snapshot: Snapshot  # At the close of the last round.
     leaders: dict[str, Neighbour]  # Who did best in it, by each measure asked for.
+    logs_regret: bool  # In that round.
 
-    def __init__(self, model: mesa.Model, game: Game, changes: Sequence[Change]) -> None:
+    def __init__(
+        self, model: mesa.Model, game: Game, changes: Sequence[Change], leader: Leader | None
+    ) -> None:
         super().__init__(model)
-        self.game, self.profile = game, game.start()
+        self.profile, self.leader = game.start(), leader
         self.first_rules = self.planned = game.rules
         self.changes = list(changes)
+        self._earned: list[float] | None = None  # In each round since a learner last chose.
+        self.host(game)
 
     @property
     def rules(self) -> Rules:
@@ -38,28 +59,72 @@ class Platform(mesa.Agent):
 
     @property
     def has_plans(self) -> bool:
-        """Whether it is yet to change the rules."""
-        return any(round_ > self.model.round for round_, _ in self.changes)
+        """Whether it is yet to change the rules, or to make its first choice."""
+        now = self.model.round
+        is_undecided = self.leader is not None and now < self.leader.period
+        return is_undecided or any(round_ > now for round_, _ in self.changes)
+
+    @property
+    def situation(self) -> PlatformSituation:
+        assert self.leader is not None
+        menu, now = self.leader.menu, self.model.round
+        return PlatformSituation(menu, self.rules, self.profile, now, self._foresee)
+
+    def host(self, game: Game) -> None:
+        """Start with these owners, and forget what was worked out for any others."""
+        self.game = game
+        self._games: LRUCache[Rules, Game] = LRUCache(_KEPT_GAMES)  # Each keeps its settlements.
+        self._games[game.rules] = game
+        self._foreseen: dict[Rules, float] = {}
 
     def step(self) -> None:
+        if self.leader is not None and self.model.round % self.leader.period == 0:
+            strategy = self.leader.strategy
+            if strategy.learn is not None:
+                if self._earned:
+                    strategy.learn(self.situation, fmean(self._earned))
+                self._earned = []
+            self.planned = strategy.choose(self.situation, self.leader.rng)
         for round_, fields in self.changes:
             if round_ == self.model.round:
-                self.planned = replace(self.planned, **fields)
+                self.planned = changed(self.planned, fields)
 
     def advance(self) -> None:
-        if self.planned != self.rules:
-            self.game = self.game.under(self.planned)
-            moves = zip(self.game.terms, self.profile, strict=True)
-            self.profile = Profile(terms.capped(move) for terms, move in moves)
+        if self.planned is not self.rules and self.planned != self.rules:
+            self.game = self._under(self.planned)
+            self.profile = self.game.capped(self.profile)
 
     def register(self, owner: int, move: Move) -> None:
         self.profile = self.profile.with_move(owner, move)
 
-    def pay(self, owners: Sequence[Owner]) -> None:
+    def register_all(self, moves: Iterable[Move]) -> None:
+        """Take a crowd's moves at once: one by one, each would copy the whole register."""
+        if (profile := Profile(moves)) != self.profile:
+            self.profile = profile
+
+    def pay(self, owners: Sequence[Owner], in_hindsight: bool) -> None:
         self.snapshot = now = Snapshot(self.game, self.profile, self.model.round)
         paid, self.leaders = now.settlement, {}
         accuracy = [None] * len(owners) if paid.accuracy is None else paid.accuracy.tolist()
         amounts = (own.tolist() for own in (paid.payouts, paid.errors, paid.costs, paid.fees))
         figures = zip(paid.moves, *amounts, accuracy, paid.utilities.tolist(), strict=True)
         for owner, own in zip(owners, figures, strict=True):
-            owner.receive(Standing(now, owner.index, *own))
+            owner.receive(Standing(now, owner.index, *own), in_hindsight)
+        if self.leader is not None and self._earned is not None:
+            self._earned.append(self.leader.objective(now))
+
+    def _under(self, rules: Rules) -> Game:
+        if rules not in self._games:
+            self._games[rules] = self.game.under(rules)
+        return self._games[rules]
+
+    def _foresee(self, rules: Rules) -> float:
+        """Its objective where owners end who respond best, in turn, from the start."""
+        assert self.leader is not None
+        if not self._foreseen:
+            self._pace = Pace("the platform weighs its rules", len(self.leader.menu))
+        if rules not in self._foreseen:
+            ending = respond_in_turn(self._under(rules), _FORESEEN_ROUNDS)
+            self._foreseen[rules] = self.leader.objective(ending)
+            self._pace.advance()
+        return self._foreseen[rules]

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from mcfl_abm.agents.learners import LEARNERS
 from mcfl_abm.game.moves import Move
 from mcfl_abm.game.situation import Situation
+from mcfl_abm.types import Floats
 
 
 @dataclass(frozen=True)
@@ -22,10 +24,13 @@ class Strategy:
 
     choose: Callable[..., Any]
     # Told, when a round closes, the situation at its close and the utility earned.
-    learn: Callable[[Situation, float], None] | None = None
+    learn: Callable[[Any, float], None] | None = None
     remembers: bool = False  # Whether it may choose otherwise when a situation comes again.
     is_content: bool = False  # Whether it never leaves an equilibrium.
     needs_real_amounts: bool = False
+    chances: Callable[[], Floats | None] | None = None  # (menu,), of a learner's last choice.
+    is_blind: bool = False  # Whether it ignores the moves that are made before its turn.
+    weighs_menu: bool = False  # Whether it works out, each round, what every move would earn.
 
 
 def best(situation: Situation, rng: Generator) -> Move:
@@ -102,4 +107,8 @@ STRATEGIES: dict[str, Strategy] = {
     "logit": Strategy(logit),
     "imitate": Strategy(Imitator),
     "gradient": Strategy(gradient, is_content=True, needs_real_amounts=True),
+    **{
+        name: Strategy(learner, remembers=True, is_blind=True, weighs_menu=learner.weighs_menu)
+        for name, learner in LEARNERS.items()
+    },
 }

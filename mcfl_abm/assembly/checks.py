@@ -1,14 +1,17 @@
 """What can be checked, or warned of, only once the owners and their data are known."""
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
+from msgspec.structs import astuple
 
+from mcfl_abm.agents.leader import PLATFORM_STRATEGIES
 from mcfl_abm.agents.strategies import STRATEGIES
 from mcfl_abm.assembly.custom import taken_by
 from mcfl_abm.assembly.networks import owner_network
 from mcfl_abm.assembly.sharing import market_of
-from mcfl_abm.assembly.strategies import strategy_names
+from mcfl_abm.assembly.strategies import checked_parameters, strategy_names
 from mcfl_abm.data.dataset import Dataset
 from mcfl_abm.data.records import Records
 from mcfl_abm.errors import SettingError, shown
@@ -20,11 +23,12 @@ from mcfl_abm.plugins import Plugins, is_plugin
 from mcfl_abm.scenario.keys import require_choice
 from mcfl_abm.scenario.parse import mechanisms_of, rules_of
 from mcfl_abm.scenario.population import PER_OWNER_KEYS
-from mcfl_abm.scenario.schema import Scenario, pays_by_rows
+from mcfl_abm.scenario.schema import Change, RuleMenu, Scenario, pays_by_rows
 from mcfl_abm.value.counts import CountValue
 from mcfl_abm.value.curves import Guarantee, Table
 
 _NAMED_IN_A_WARNING = 12
+_MAX_RULES = 1000
 
 
 def check(
@@ -41,6 +45,7 @@ def check(
             require_choice("owners.strategy", name, strategy_names(terms[0].is_divisible))
     for name in mechanisms_of(scenario):
         check_mechanism(scenario, names, terms, name)
+    _check_platform(scenario)
     if isinstance(scenario.owners.network, tuple):
         owner_network(scenario.owners, names, scenario.seed)
     if scenario.all_equilibria and not terms[0].is_divisible:
@@ -67,9 +72,21 @@ def check_parameters(scenario: Scenario, strategies: Sequence[str], plugins: Plu
     """A parameter that nothing takes is a slip."""
     players = [plugins.load(n) if is_plugin(n) else STRATEGIES[n].choose for n in set(strategies)]
     rules = [plugins.load(name) for name in mechanisms_of(scenario) if is_plugin(name)]
+    if is_plugin(leader := scenario.platform.strategy):
+        rules.append(plugins.load(leader))
+    elif leader in PLATFORM_STRATEGIES:
+        rules.append(PLATFORM_STRATEGIES[leader].choose)
+        checked_parameters(PLATFORM_STRATEGIES[leader], "platform", scenario.platform.parameters)
+    for name in set(strategies) & set(STRATEGIES):
+        checked_parameters(STRATEGIES[name], "owners", scenario.owners.parameters)
     for section, parameters, takers, kind in (
         ("owners", scenario.owners.parameters or {}, players, "strategy"),
-        ("platform", scenario.platform.parameters or {}, rules, "mechanism of your own"),
+        (
+            "platform",
+            scenario.platform.parameters or {},
+            rules,
+            "strategy, nor mechanism of your own,",
+        ),
     ):
         taken = {name for taker in takers for name in taken_by(taker, parameters)}
         for name in parameters.keys() - taken:
@@ -120,6 +137,32 @@ def shape_warnings(scenario: Scenario, v: CountValue) -> list[str]:
             f"the value is flat from there to {v.total:,}."
         )
     return found
+
+
+def _check_platform(scenario: Scenario) -> None:
+    platform, menu = scenario.platform, scenario.platform.menu or RuleMenu()
+    if not is_plugin(platform.strategy):
+        require_choice("platform.strategy", platform.strategy, ["fixed", *PLATFORM_STRATEGIES])
+    if platform.strategy != "fixed" and platform.period > scenario.max_rounds:
+        raise SettingError(
+            f"platform.period is {platform.period}, but max_rounds is {scenario.max_rounds}, so "
+            "the platform would never choose. Lower the period, or raise max_rounds."
+        )
+    if (count := prod(len(choices) or 1 for choices in astuple(menu))) > _MAX_RULES:
+        raise SettingError(
+            f"platform.menu has {count:,} combinations, and the limit is {_MAX_RULES:,}. "
+            "List fewer choices."
+        )
+    check_rules(scenario.game, "platform.menu", [menu])
+    check_rules(scenario.game, "platform.changes", platform.changes)
+
+
+def check_rules(game: str, key: str, listed: Sequence[Change | RuleMenu]) -> None:
+    for name in ("duplicates", "audit_chance", "audit_fine"):
+        if game == "sharing" and any(getattr(own, name, None) for own in listed):
+            raise SettingError(
+                f"{key} has {name}, but only the splitting game has that rule. Leave it out."
+            )
 
 
 def _check_model(model: str, classes: int) -> None:

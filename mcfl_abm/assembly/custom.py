@@ -2,16 +2,19 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
+from mcfl_abm.agents.leader import PlatformSituation
 from mcfl_abm.agents.strategies import Strategy
 from mcfl_abm.errors import InputError, shown
 from mcfl_abm.game.moves import Move
 from mcfl_abm.game.situation import Situation
+from mcfl_abm.game.terms import Rules
 from mcfl_abm.mechanisms.guarded import LARGEST, guarded_rule, is_usable
 from mcfl_abm.mechanisms.payments import Market, PaymentRule
 from mcfl_abm.mechanisms.rule import Rule
@@ -82,13 +85,55 @@ def custom_strategy(plugins: Plugins, name: str, parameters: Parameters | None) 
                 f"It must return {situation.allowed}, or a move of situation.menu."
             ) from None
 
-    def learn(situation: Situation, utility: float) -> None:
+    # A function that keeps state must say so, by being an instance of a class.
+    remembers = not inspect.isfunction(plugins.load(name))
+    return _with_hooks(Strategy(choose, remembers=remembers), name, player)
+
+
+def custom_leader(plugins: Plugins, name: str, parameters: Parameters | None) -> Strategy:
+    player = loaded(plugins, name, parameters)
+
+    def choose(situation: PlatformSituation, rng: Generator) -> Rules:
+        with users_code(name):
+            returned = player(situation, rng)
+        if not isinstance(returned, Rules) or returned not in (situation.rules, *situation.menu):
+            raise InputError(
+                f"{short_name(name)} returned {shown(returned)}. "
+                "It must return situation.rules, or an entry of situation.menu."
+            )
+        return returned
+
+    return _with_hooks(Strategy(choose, remembers=True), name, player)
+
+
+def _with_hooks(strategy: Strategy, name: str, player: Any) -> Strategy:
+    """A player that has `learn` is a learner. It may also show its `chances`."""
+    if not hasattr(player, "learn"):
+        return strategy
+    choices = 0
+
+    def choose(situation: Any, rng: Generator) -> Any:
+        nonlocal choices
+        choices = len(situation.menu)
+        return strategy.choose(situation, rng)
+
+    def learn(situation: Any, utility: float) -> None:
         with users_code(name):
             player.learn(situation, utility)
 
-    # A function that keeps state must say so, by being an instance of a class.
-    remembers = not inspect.isfunction(plugins.load(name))
-    return Strategy(choose, learn if hasattr(player, "learn") else None, remembers)
+    def chances() -> Floats | None:
+        with users_code(name):
+            if (given := getattr(player, "chances", None)) is None:
+                return None
+            found = np.asarray(given, dtype=np.float64)
+        if found.shape != (choices,) or not (found.min() >= 0 and abs(found.sum() - 1) < 1e-6):
+            raise InputError(
+                f"{short_name(name)} has the chances {shown(found.tolist())}. There must be one "
+                f"for each of the {choices} moves of situation.menu, and they must add up to 1."
+            )
+        return found
+
+    return replace(strategy, choose=choose, learn=learn, chances=chances, remembers=True)
 
 
 def custom_curve(plugins: Plugins, kind: Custom) -> Callable[[Floats], Floats]:

@@ -62,7 +62,6 @@ class Setting:
         self.terms = games.terms_of(scenario, self.names, self.sizes)
         self.strategy_names = population.strategies_of(owners, self.names, seed)
         self.all_see_all = owners.network == "complete"
-        self.regret_every = 1 if scenario.regret_every is None else scenario.regret_every
         checks.check(scenario, self.dataset, self.names, self.terms, self.strategy_names)
 
     def check(self) -> None:
@@ -149,8 +148,8 @@ class Setting:
 
     def strategies(self) -> list[Strategy]:
         """One for each owner, so that each may keep its own state."""
-        owners, plugins = self.scenario.owners, self.workshop.plugins
-        return [make_strategy(name, owners, plugins) for name in self.strategy_names]
+        scenario, plugins = self.scenario, self.workshop.plugins
+        return [make_strategy(name, scenario, plugins) for name in self.strategy_names]
 
     def arms(self) -> list[tuple["Setting", str]]:
         """Each mechanism with each aggregation rule. A setting trains by the first it lists."""

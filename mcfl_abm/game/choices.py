@@ -61,6 +61,14 @@ class Choices(ABC):
     def utility(self, move: Move) -> float:
         return float(self.utilities([move])[0])
 
+    def levelled(self, moves: Sequence[Move]) -> Floats:
+        """`utilities`, read-only, with ties made exact: a learner would chase rounding errors."""
+        found = self.utilities(moves)
+        is_tied = np.abs(found[:, None] - found) <= self.tolerance(float(np.abs(found).max()))
+        levelled: Floats = found[is_tied.argmax(axis=1)]
+        levelled.flags.writeable = False
+        return levelled
+
     def tolerance(self, utility: float) -> float:
         """How far below this utility another still ties with it."""
         return TIE * abs(utility) + 16 * self.rounding

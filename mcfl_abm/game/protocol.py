@@ -19,6 +19,10 @@ REMEMBERED_OWNERS = 1000
 """An owner's choices hold all its rivals, so memory would grow with the square of a crowd."""
 
 _REMEMBERED_PAYOUTS = 400_000
+_REMEMBERED_MENUS = 50_000
+
+FEW_OWNERS = 32
+"""Beyond so many, an owner who learns hardly ever meets the same rivals' moves again."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +76,7 @@ class Game(ABC):
             _REMEMBERED_PAYOUTS, getsizeof=lambda settled: settled.utility_draws.size + 50
         )
         self._latest: dict[int, tuple[Profile, Choices]] = {}
+        self._weighed: dict[tuple[Any, ...], Floats] = {}
 
     @abstractmethod
     def under(self, rules: Rules) -> Self:
@@ -108,6 +113,10 @@ class Game(ABC):
         """Everyone who is let in gives all its data under one identity."""
         return Profile(own.capped(own.honest) for own in self.terms)
 
+    def capped(self, profile: Profile) -> Profile:
+        """Moves that were made under other rules, brought within these."""
+        return Profile(own.capped(move) for own, move in zip(self.terms, profile, strict=True))
+
     def settle(self, profile: Profile) -> Settlement:
         """Every move must be within the cap; see `Terms.capped`."""
         if (settled := self._settled.get(profile)) is None:
@@ -126,6 +135,17 @@ class Game(ABC):
         if owner < REMEMBERED_OWNERS:
             self._latest[owner] = profile, choices
         return choices
+
+    def menu_utilities(self, owner: int, profile: Profile) -> Floats:
+        """(menu,), read-only. Moves that tie are given the very same utility."""
+        if len(profile) > FEW_OWNERS:
+            return self.choices(owner, profile).levelled(self.menu(owner))
+        rivals = profile[:owner], profile[owner + 1 :]
+        if (found := self._weighed.get(rivals)) is None:
+            if len(self._weighed) >= _REMEMBERED_MENUS:
+                self._weighed.clear()
+            found = self._weighed[rivals] = self.choices(owner, profile).levelled(self.menu(owner))
+        return found
 
     def menu_choices(self, owner: int, profile: Profile, menu: Menu | None = None) -> MenuChoices:
         """The plain best response, among the moves of `menu` or else of the fine menu."""

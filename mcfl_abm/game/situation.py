@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from mcfl_abm.errors import shown
@@ -76,6 +76,20 @@ class Situation:
     def menu(self) -> Menu:
         """A few moves of each kind that the owner may make. It is the same in every round."""
         return self.game.menu(self.owner)
+
+    @property
+    def menu_utilities(self) -> Floats:
+        """(menu,): what each move of the menu would earn."""
+        return self.game.menu_utilities(self.owner, self.profile)
+
+    @property
+    def state(self) -> Rules:
+        """What a learner may tell rounds apart by."""
+        return self.game.rules
+
+    def against(self, profile: Profile) -> "Situation":
+        """The same choice under the same rules, had the others made these moves."""
+        return replace(self, profile=self.game.capped(profile))
 
     @cached_property
     def options(self) -> Choices:

@@ -8,23 +8,28 @@ from typing import Annotated, Any, ClassVar
 import mesa
 from mesa.discrete_space import Network
 from msgspec import Meta
+from numpy.random import Generator
 
 from mcfl_abm.agents.owner import Owner
 from mcfl_abm.agents.platform import Platform
+from mcfl_abm.agents.strategies import Strategy
+from mcfl_abm.assembly.checks import check_rules
 from mcfl_abm.assembly.games import changes_of
+from mcfl_abm.assembly.leader import leader_of
 from mcfl_abm.assembly.networks import owner_network
 from mcfl_abm.assembly.setting import Setting
 from mcfl_abm.assembly.training import Trained
 from mcfl_abm.errors import InputError, shown
 from mcfl_abm.game.equilibria import Equilibria
 from mcfl_abm.game.moves import Action, Move, Profile
+from mcfl_abm.game.protocol import FEW_OWNERS
 from mcfl_abm.models.arguments import setting_of
 from mcfl_abm.models.reporters import new_collector
 from mcfl_abm.models.stopping import Referee
 from mcfl_abm.scenario.files import ScenarioSource
-from mcfl_abm.scenario.keys import key_types, read_value
-from mcfl_abm.scenario.schema import Count
-from mcfl_abm.scenario.schema import Platform as PlatformKeys
+from mcfl_abm.scenario.keys import read_section, read_value
+from mcfl_abm.scenario.schema import Change, Count, pays_by_rows
+from mcfl_abm.scenario.streams import Stream
 from mcfl_abm.types import Status
 from mcfl_abm.value.curves import Positive
 
@@ -51,16 +56,23 @@ class GameModel(mesa.Model, ABC):
         self.setting = setting = setting_of(scenario, self._game, seed, data, kwargs)
         super().__init__(rng=setting.scenario.seed)
         traits = zip(setting.names, setting.holdings, setting.strategies(), strict=True)
-        self.owners = [Owner(self, *own) for own in traits]
-        changes = changes_of(setting.scenario.platform.changes)
-        self.platform = Platform(self, setting.game(mechanism), changes)
+        self.owners = [
+            Owner(self, name, holding, strategy, self._generator(holding.owner, strategy))
+            for name, holding, strategy in traits
+        ]
+        keys, game = setting.scenario, setting.game(mechanism)
+        leader = leader_of(keys, game.rules, setting.training, setting.workshop.plugins)
+        self.platform = Platform(self, game, changes_of(keys.platform.changes), leader)
         # Mesa 3.3 keys its id counters by model, which would keep every model alive.
         getattr(mesa.Agent, "_ids", {}).pop(self, None)
 
+        strategies = [owner.strategy for owner in self.owners]
+        self._referee = Referee(strategies, leader.strategy if leader else None, keys)
+        self._are_blind = all(strategy.is_blind for strategy in strategies)
+        self._are_menus_cheap = len(strategies) <= FEW_OWNERS and not pays_by_rows(keys)
         self.datacollector = new_collector()
         self.round = 0
         self.status: Status | None = None
-        self._referee = Referee([o.strategy for o in self.owners], setting.scenario.max_rounds)
         self._close_round()
 
     @property
@@ -99,12 +111,18 @@ class GameModel(mesa.Model, ABC):
         self._take_turns()
         self._close_round()
 
-    def change_rules(self, mechanism: Any = None, identity_fee: float | None = None) -> None:
-        """Announce another mechanism or fee from the next round on, even if play had ended."""
+    def change_rules(
+        self, mechanism: Any = None, identity_fee: float | None = None, **safeguards: Any
+    ) -> None:
+        """Announce other rules from the next round on, even if play had ended.
+
+        The `safeguards` are `cap`, `duplicates`, `audit_chance` and `audit_fine`.
+        """
         name = mechanism and self.setting.mechanism_named(mechanism)
         change = {"round": self.round + 1, "mechanism": name, "identity_fee": identity_fee}
-        checked = read_value("change", [change], key_types(PlatformKeys)["changes"])
-        self.platform.changes += changes_of(checked)
+        checked = read_section(Change, "", change | safeguards)
+        check_rules(self._game, "change_rules", [checked])
+        self.platform.changes += changes_of([checked])
         self.status, self.running = None, True
 
     def play(self) -> None:
@@ -130,22 +148,30 @@ class GameModel(mesa.Model, ABC):
     def equilibria(self) -> Equilibria:
         """List every profile of a small game under the rules now in force; see `Equilibria`."""
 
+    def _generator(self, owner: int, strategy: Strategy) -> Generator:
+        """A learner has its own, so that its draws do not shift those of any other."""
+        seed = self.setting.scenario.seed
+        return self.rng if strategy.learn is None else Stream.LEARNERS.rng(seed, owner)
+
     def _take_turns(self) -> None:
         rules, turns = self.setting.scenario.owners, self.owners
         if rules.order == "random":
             turns = [turns[index] for index in self.rng.permutation(len(turns))]
         is_asleep = self.rng.random(len(turns)) < rules.inertia if rules.inertia else None
         before, nobody_moved = self.rng.bit_generator.state, True
+        is_at_once = rules.order == "simultaneous" or self._are_blind
         for owner in turns:
-            owner.step()
-            nobody_moved &= owner.planned == owner.move
-            if is_asleep is not None and is_asleep[owner.index]:
+            sleeps = is_asleep is not None and is_asleep[owner.index]
+            # A learner would take the utility of the move that it keeps for that of its new one.
+            if not sleeps or owner.strategy.learn is None:
+                owner.step()
+                nobody_moved = nobody_moved and owner.planned == owner.move
+            if sleeps:
                 owner.planned = owner.move
-            if rules.order != "simultaneous":
+            if not is_at_once:
                 owner.advance()
-        if rules.order == "simultaneous":
-            for owner in turns:
-                owner.advance()
+        if is_at_once:
+            self.platform.register_all(owner.planned for owner in self.owners)
         self._referee.saw_turns(
             nobody_moved,
             chose_by_chance=before != self.rng.bit_generator.state,
@@ -153,7 +179,9 @@ class GameModel(mesa.Model, ABC):
         )
 
     def _close_round(self) -> None:
-        self.platform.pay(self.owners)
+        in_hindsight = self._are_menus_cheap or self._referee.is_due(self.round)
+        self.platform.pay(self.owners, in_hindsight)
         self.status = self._referee.ending(self.platform.snapshot, self.platform.has_plans)
         self.platform.snapshot.status = self.status
+        self.platform.logs_regret = self.status is not None or self._referee.is_due(self.round)
         self.datacollector.collect(self)

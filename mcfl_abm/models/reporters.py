@@ -10,14 +10,8 @@ from mcfl_abm.plugins import short_name
 from mcfl_abm.types import Rows
 
 
-def _measures_regret(model: Any) -> bool:
-    """Regret takes a best response of every owner, so it may be logged in some rounds only."""
-    every = model.setting.regret_every
-    return model.status is not None or (every > 0 and model.round % every == 0)
-
-
 def _if_measured(report: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda owner: report(owner) if _measures_regret(owner.model) else None
+    return lambda owner: report(owner) if owner.model.platform.logs_regret else None
 
 
 MODEL_REPORTERS: dict[str, Callable[[Any], Any]] = {
@@ -29,8 +23,12 @@ MODEL_REPORTERS: dict[str, Callable[[Any], Any]] = {
     "declared_samples": lambda model: model.platform.settlement.declared_samples,
     "value": lambda model: model.platform.settlement.value,
     "paid": lambda model: model.platform.settlement.paid,
-    "max_regret": lambda model: model.max_regret if _measures_regret(model) else None,
+    "max_regret": lambda model: model.max_regret if model.platform.logs_regret else None,
     "status": lambda model: model.status,
+    "announced_cap": lambda model: model.platform.rules.cap,
+    "announced_duplicates": lambda model: model.platform.rules.duplicates,
+    "announced_audit_chance": lambda model: model.platform.rules.audit_chance,
+    "announced_audit_fine": lambda model: model.platform.rules.audit_fine,
 }
 # batch_run merges both kinds of column, so a name that could clash starts with "owner_".
 OWNER_REPORTERS: dict[str, Callable[[Any], Any]] = {
@@ -53,6 +51,8 @@ OWNER_REPORTERS: dict[str, Callable[[Any], Any]] = {
     "standalone_value": lambda owner: owner.model.platform.game.standalone(owner.index),
     "regret": _if_measured(lambda owner: owner.standing.regret),
     "certificate": _if_measured(lambda owner: owner.standing.certificate),
+    "external_regret": lambda owner: owner.hindsight.regret,
+    "chances": lambda owner: owner.chances,
 }
 
 
@@ -64,7 +64,7 @@ def new_collector() -> mesa.DataCollector:
 def play_rows(model: Any) -> Rows:
     """The collector's records, read as batch_run reads them: DataFrames cost more than the game."""
     collected = model.datacollector
-    columns = collected.model_vars
+    columns = {k.removeprefix("announced_"): cells for k, cells in collected.model_vars.items()}
     rounds = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     for row in rounds:  # batch_run would confuse the tables' names with its own parameters.
         row["mechanism"], row["identity_fee"] = row.pop("announced"), row.pop("fee")
@@ -81,7 +81,13 @@ def play_rows(model: Any) -> Rows:
         if report[0] is not None
     ]
     kept = model.round + 1  # Without the idle step after rest.
-    return {"rounds": rounds[:kept], "owners": owners[: kept * len(model.owners)]}
+    del owners[kept * len(model.owners) :]
+    chances = [
+        {key: row[key] for key in ("round", "mechanism", "owner")} | {"move": kind, "chance": own}
+        for row in owners
+        for kind, own in (row.pop("chances") or {}).items()
+    ]
+    return {"rounds": rounds[:kept], "owners": owners, "chances": chances}
 
 
 def _of_owner(report: Callable[[Any], Any]) -> Callable[[mesa.Agent], Any]:

@@ -5,19 +5,36 @@ from collections.abc import Sequence
 from mcfl_abm.agents.strategies import Strategy
 from mcfl_abm.game.moves import Profile
 from mcfl_abm.game.protocol import Snapshot
+from mcfl_abm.scenario.schema import Scenario
 from mcfl_abm.types import Status
+
+_MEASUREMENTS = 20  # Of regret, in the course of open-ended play.
+_LEAST_GAP = 10
 
 
 class Referee:
-    """It watches the rounds, and asks for best responses only where they decide the ending."""
+    """It watches the rounds, and asks for best responses only where they decide the ending.
 
-    def __init__(self, strategies: Sequence[Strategy], max_rounds: int) -> None:
-        self._max_rounds = max_rounds
+    Play in which somebody learns is open-ended: it never rests, and goes on to `max_rounds`.
+    """
+
+    def __init__(
+        self, strategies: Sequence[Strategy], leader: Strategy | None, scenario: Scenario
+    ) -> None:
+        self._max_rounds = scenario.max_rounds
+        owners_learn = any(strategy.learn for strategy in strategies)
+        self.is_open_ended = owners_learn or (leader is not None and leader.remembers)
+        usual = max(_LEAST_GAP, scenario.max_rounds // _MEASUREMENTS) if owners_learn else 1
+        self._regret_every = usual if scenario.regret_every is None else scenario.regret_every
         self._are_content = all(strategy.is_content for strategy in strategies)
         self._remember = any(strategy.remembers for strategy in strategies)
         self._seen: set[Profile] = set()  # Since anything last happened that need not repeat.
         self._is_still = False  # Whether nobody moved, and nobody ever will.
         self._is_by_chance = False
+
+    def is_due(self, round_: int) -> bool:
+        """Regret takes a best response of every owner, so it may be logged in some rounds only."""
+        return self._regret_every > 0 and round_ % self._regret_every == 0
 
     def saw_turns(
         self, nobody_moved: bool, chose_by_chance: bool, took_turns_by_chance: bool
@@ -32,6 +49,8 @@ class Referee:
             self._seen.clear()
             return None
         is_last = now.round >= self._max_rounds
+        if self.is_open_ended:
+            return "max_rounds" if is_last else None
         # A last move that was drawn by chance says nothing of the next.
         would_stay = self._are_content or self._is_still or (is_last and not self._is_by_chance)
         if would_stay and now.is_equilibrium:

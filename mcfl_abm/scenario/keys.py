@@ -15,7 +15,7 @@ S = TypeVar("S", bound=msgspec.Struct)
 
 
 @cache
-def key_types(section: type[msgspec.Struct]) -> dict[str, Any]:
+def key_types(section: type) -> dict[str, Any]:
     return get_type_hints(section, include_extras=True)
 
 

@@ -25,6 +25,7 @@ from mcfl_abm.scenario.schema import (
     Owners,
     Platform,
     Rows,
+    RuleMenu,
     Scenario,
     Training,
     ValueKind,
@@ -127,7 +128,8 @@ def rules_of(game: str) -> list[str]:
 def mechanisms_of(scenario: Scenario) -> list[str]:
     """Every mechanism that is announced at some time."""
     later = (change.mechanism for change in scenario.platform.changes)
-    return [*scenario.platform.mechanisms, *filter(None, later)]
+    menu = scenario.platform.menu or RuleMenu()
+    return [*scenario.platform.mechanisms, *filter(None, later), *menu.mechanism]
 
 
 def plugins_of(scenario: Scenario) -> list[str]:
@@ -140,6 +142,7 @@ def plugins_of(scenario: Scenario) -> list[str]:
         getattr(value, "features", None) or "",
         scenario.training.model,
         *scenario.training.aggregation,
+        scenario.platform.strategy,
     ]
     return sorted(set(filter(is_plugin, names)))
 
@@ -156,6 +159,10 @@ def _listed(name: str, given: object) -> dict[str, Any]:
             str(owner): msgspec.to_builtins(_named(f"owners.named.{owner}", keys))
             for owner, keys in as_table("owners.named", table["named"]).items()
         }
+    if name == "platform" and table.get("menu") is not None:
+        menu = as_table("platform.menu", table["menu"]).items()
+        listed = {key: [own] if isinstance(own, str | int | float) else own for key, own in menu}
+        table["menu"] = msgspec.to_builtins(read_section(RuleMenu, "platform.menu", listed))
     return table
 
 

@@ -172,6 +172,24 @@ class Change(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     round: Count
     mechanism: str | None = None
     identity_fee: NonNegative | None = None
+    cap: Cap | None = None
+    duplicates: Literal["each", "once"] | None = None
+    audit_chance: Chance | None = None
+    audit_fine: NonNegative | None = None
+
+
+class RuleMenu(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """[platform.menu]: a platform that plays may choose any combination of these."""
+
+    mechanism: Texts = ()
+    identity_fee: Annotated[
+        tuple[NonNegative, ...], Meta(title="a list of numbers, 0 or more")
+    ] = ()
+    cap: Annotated[tuple[Cap, ...], Meta(title='a list of whole numbers, 1 or more, or "all"')] = ()
+    duplicates: Annotated[
+        tuple[Literal["each", "once"], ...], Meta(title='a list of "each" and "once"')
+    ] = ()
+    audit_chance: Annotated[tuple[Chance, ...], Meta(title="a list of numbers from 0 to 1")] = ()
 
 
 class Platform(Struct, frozen=True):
@@ -196,6 +214,12 @@ class Platform(Struct, frozen=True):
         tuple[Change, ...],
         Meta(title='a list such as [{round = 3, mechanism = "marginal", identity_fee = 0.5}]'),
     ] = ()
+
+    # The platform as a player.
+    strategy: Text = "fixed"
+    objective: Literal["welfare", "profit"] = "welfare"
+    menu: RuleMenu | None = None
+    period: Count = 1
 
     # The sharing game's.
     beta: Annotated[

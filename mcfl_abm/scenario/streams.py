@@ -19,6 +19,9 @@ class Stream(IntEnum):
     CLIENTS = 9
     MIXTURES = 10
     FORGERY = 11
+    LEARNERS = 12
+    PLATFORM = 13
+    TURNOVER = 14
 
     def rng(self, seed: int, *branch: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(self, *branch)))

@@ -37,6 +37,7 @@ class Results:
     scan: pd.DataFrame = field(repr=False)
     curve: pd.DataFrame = field(repr=False)
     runs: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    chances: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
 
     @property
     def is_sweep(self) -> bool:

@@ -42,6 +42,9 @@ SCHEMAS: dict[str, pa.Schema] = {
         _ARM,
         (_WHOLE, "round identities samples declared_samples"),
         (_REAL, "identity_fee value paid max_regret"),
+        (_WHOLE, "cap"),
+        (_TEXT, "duplicates"),
+        (_REAL, "audit_chance audit_fine"),
     ),
     "owners": _schema(
         _ARM,
@@ -51,7 +54,9 @@ SCHEMAS: dict[str, pa.Schema] = {
         (pa.list_(_WHOLE), "split"),
         (_REAL, "payout payout_error cost fees accuracy utility standalone_value regret"),
         (_TEXT, "certificate"),
+        (_REAL, "external_regret"),
     ),
+    "chances": _schema(_ARM, (_WHOLE, "round"), (_TEXT, "owner move"), (_REAL, "chance")),
     "training": _schema(
         _ARM,
         (_WHOLE, "sync step"),

@@ -1,0 +1,60 @@
+"""The platform as a player: what it sees when it chooses its rules."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from mcfl_abm.agents.learners import LEARNERS
+from mcfl_abm.agents.strategies import STRATEGIES, Strategy
+from mcfl_abm.game.choices import TIE
+from mcfl_abm.game.moves import Profile
+from mcfl_abm.game.protocol import Snapshot
+from mcfl_abm.game.terms import Rules
+from mcfl_abm.types import Floats
+
+
+@dataclass(frozen=True)
+class Leader:
+    """A platform's way of playing. It keeps the rules that it chooses for `period` rounds."""
+
+    strategy: Strategy
+    menu: tuple[Rules, ...]
+    period: int
+    objective: Callable[[Snapshot], float]
+    rng: Generator
+
+
+@dataclass(frozen=True)
+class PlatformSituation:
+    """The platform's choice. Rules are worth its objective once the owners have responded."""
+
+    menu: tuple[Rules, ...]
+    rules: Rules
+    profile: Profile
+    round: int
+    foresee: Callable[[Rules], float]
+    state: None = None  # The rules in force are its own choice, and tell it nothing.
+
+    def utility(self, rules: Iterable[Rules]) -> Floats:
+        return np.array(list(map(self.foresee, rules)))
+
+    @property
+    def menu_utilities(self) -> Floats:
+        """(menu,). All that tie for best are given the very same utility."""
+        utilities = self.utility(self.menu)
+        is_best = utilities >= utilities.max() - TIE * np.abs(utilities).max()
+        return np.where(is_best, utilities.max(), utilities)
+
+    def against(self, profile: Profile) -> "PlatformSituation":
+        """The owners move after the platform, so their past moves change nothing."""
+        return self
+
+
+def lead(situation: PlatformSituation, rng: Generator) -> Rules:
+    """Stackelberg's (1934) leader: the first rules that do best after the owners' response."""
+    return situation.menu[int(situation.menu_utilities.argmax())]
+
+
+PLATFORM_STRATEGIES = {"best": Strategy(lead)} | {name: STRATEGIES[name] for name in LEARNERS}
