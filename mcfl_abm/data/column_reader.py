@@ -54,6 +54,8 @@ class ColumnReader:
         if model.kind == "category":
             own = self._categories(name)
             known = {folded(level): place for place, level in enumerate(model.levels)}
+            if new := [level for level in own.levels if folded(level) not in known]:
+                self.warnings.append(f"Column {shown(name)} has values that no owner has: {shown(new)}.")
             places = [known.setdefault(folded(level), len(known)) for level in own.levels]
             lookup = np.array([*places, np.nan])
             return replace(model, values=lookup[np.nan_to_num(own.values, nan=-1).astype(int)])

@@ -127,6 +127,6 @@ def stacked(name: str, sheets: Sequence[Sheet], owners: Sequence[str] | None) ->
             frame = frame.assign(**{FILE_COLUMN: owners[number]})
         frames.append(frame.set_axis([f"{line} of {sheet.name}" for line in frame.index]))
         unreadable |= {headers[folded(header)]: why for header, why in sheet.unreadable.items()}
-    warnings = tuple(f"In {sheet.name}: {text}" for sheet in sheets for text in sheet.warnings)
+    warnings = tuple(f"{sheet.name}: {text}" for sheet in sheets for text in sheet.warnings)
     writes_points = all(sheet.writes_points for sheet in sheets)
     return Sheet(name, pd.concat(frames), writes_points, warnings, unreadable)

@@ -55,6 +55,9 @@ def records_of_sheet(sheet: Sheet, options: Data, digest: str) -> Records:
     warnings += [f"Column {shown(c.name)} is left out: {c.remark}." for c in columns if c.remark]
     warnings += reader.warnings + _wild(labelled, columns, target_name, targets, classes)
     warnings += giveaways(columns, targets, len(classes), "put it in data.ignore")
+    if classes and 1 in (counts := np.bincount(targets.astype(np.int64))):
+        single = [classes[place] for place in np.flatnonzero(counts == 1)]
+        warnings.append(f"Classes with a single row, perhaps misspelt: {shown(single, 200)}.")
     owner_of, names, lost = None, [], []
     if owner_name is not None:
         everyone, all_names = _read_owners(sheet, owner_name, warnings)

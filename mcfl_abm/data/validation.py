@@ -47,7 +47,7 @@ def with_validation(records: Records, own: Records | None) -> Records:
     return replace(
         records,
         digest=hashlib.sha256((records.digest + own.digest).encode()).hexdigest(),
-        warnings=records.warnings + tuple(f"In {own.name}: {text}" for text in own.warnings),
+        warnings=records.warnings + tuple(f"{own.name}: {text}" for text in own.warnings),
         validation=own,
     )
 

@@ -15,6 +15,8 @@ from mcfl_abm.data.sheets import as_text, folded
 from mcfl_abm.types import Floats, Ints
 
 Mask = NDArray[np.bool_]  # One entry for each spelling.
+# The wide digits and letters of East Asian keyboards, to their ordinary forms.
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
 
 @dataclass(eq=False)
@@ -35,7 +37,10 @@ class Words:
 
     @cached_property
     def lower(self) -> "pd.Series[str]":
-        return self.spellings.str.lower()
+        lower = self.spellings.str.lower()
+        if lower.str.contains(r"[\x{ff01}-\x{ff5e}]").any():
+            return lower.astype(object).str.translate(_FULL_WIDTH).astype(lower.dtype)
+        return lower
 
     @cached_property
     def counts(self) -> Ints:

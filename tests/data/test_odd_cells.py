@@ -132,3 +132,13 @@ def test_a_column_that_gives_the_target_away_is_named(clinics, target, leak):
 def test_the_public_tables_raise_no_false_alarm(public_data):
     for name, target in (("heart.csv", "disease"), ("fx-returns-long.csv", "return")):
         assert read_source(Data(str(Path(public_data, name)), target=target)).warnings == ()
+
+
+def test_a_misspelt_class_or_a_level_that_only_the_platform_has_is_named(clinics):
+    clinics["ill"] = clinics["ill"].map({0: "no", 1: "yes"})
+    clinics[:9].replace("a", "A1").to_csv("own.csv", index=False)
+    clinics.loc[20, "ill"] = "yes."
+    assert read(clinics[9:], validation="own.csv").warnings == (
+        "Classes with a single row, perhaps misspelt: ['yes.'].",
+        "own.csv: Column 'ward' has values that no owner has: ['A1'].",
+    )
