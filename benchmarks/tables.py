@@ -1,4 +1,4 @@
-"""Whole runs: the default one, and a made-up table of a million rows beside a tenth of them."""
+"""Whole runs, on the digits and on a made-up table of a million rows; and dealing it again."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import Row, process, seconds
+from mcfl_abm.data.dataset import build_dataset
+from mcfl_abm.data.sources import read_source
+from mcfl_abm.scenario.schema import Data, Owners
 
 
 def _run(rows: int) -> tuple[float, float]:
@@ -30,3 +33,7 @@ def rows(tiny: bool) -> Iterator[Row]:
     (taken, memory), (less_time, less_memory) = _run(count), _run(count // 10)
     yield Row(f"A run on {count:,} rows", taken, "a tenth of the rows", less_time)
     yield Row("The same, peak memory", memory, "a tenth of the rows", less_memory, "MB")
+    options = Data("table.csv", "site", "y")
+    deal = partial(build_dataset, read_source(options), options, Owners(), 0, True, resample=True)
+    dealing, reading = seconds(deal, partial(read_source, options), budget=0, calls=2)
+    yield Row(f"Dealing and resampling {count // 10:,} rows", dealing, "reading them", reading)

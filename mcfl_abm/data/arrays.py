@@ -3,6 +3,7 @@
 import hashlib
 import io
 import zipfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from mcfl_abm.data.columns import Column
 from mcfl_abm.data.files import read_bytes
 from mcfl_abm.data.pixels import check_cells, resized
 from mcfl_abm.data.records import Part, Records
-from mcfl_abm.data.sheets import sheet_of_frame, stacked
+from mcfl_abm.data.sheets import as_text, sheet_of_frame, stacked
 from mcfl_abm.data.suspects import giveaways, wild_cells
 from mcfl_abm.data.table_records import MAX_CLASSES, read_folds, read_targets
 from mcfl_abm.errors import InputError, shown
@@ -57,7 +58,7 @@ def records_of_arrays(
         x = resized(x, options.image_size)
 
     levels, codes = np.unique(y, return_inverse=True)
-    labels = Column("y", "category", codes.astype(float), tuple(map(str, levels)))
+    labels = Column("y", "category", codes.astype(float), tuple(map(as_text, levels)))
     is_exact = is_number and len(np.unique(levels.astype(float))) == len(levels)
     is_code = not is_number or (not is_exact and len(levels) <= MAX_CLASSES)
     target = labels if is_code else Column("y", "number", y.astype(float))
@@ -117,9 +118,12 @@ def read_npz(path: Path, options: Data) -> Records:
             arrays = {key.lower(): file[key] for key in file.files}
     except InputError:
         raise
-    except (ValueError, OSError, EOFError, TypeError, zipfile.BadZipFile):
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
+        raise InputError(f"{path} is a damaged .npz file. Save or copy it again.") from None
+    except (ValueError, TypeError):
         raise InputError(
-            f"{path} is not an archive of plain arrays. Save it with numpy.savez(path, x=x, y=y)."
+            f"{path} is not an archive of plain arrays. Save it with numpy.savez(path, x=x, y=y), "
+            "with text as numpy.array(words, dtype=str)."
         ) from None
     target, owner, fold = (
         (key or "").lower() for key in (options.target or "y", options.owner, options.fold)

@@ -5,6 +5,8 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mcfl_abm.types import Floats
 
@@ -23,6 +25,21 @@ _YEAR_FIRST = rf"\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}{_TIME}|\d{{4}}-\d\d"
 _YEAR_LAST = rf"\d{{1,2}}[-/.]\d{{1,2}}[-/.](?:\d{{4}}|\d\d){_TIME}"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _MONTH_NAMED = rf"(?:\d{{1,2}}[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}}){_TIME}"
+
+
+def read_plain(cells: pa.Array, writes_points: bool) -> Floats | None:
+    """A shortcut for a column of numbers as programs write them, and blanks. Else None."""
+
+    def every(pattern: str) -> bool:
+        return bool(pc.all(pc.match_substring_regex(cells, f"^(?:{pattern})$")).as_py())
+
+    if not every(r"(?:-?\d+(?:\.\d+)?(?:[eE][-+]?\d\d?)?)?") or every(""):
+        return None
+    could_be_thousands = not writes_points and every(r"[^.]*|-?[1-9]\d{0,2}\.\d{3}(?:[eE].*)?")
+    if could_be_thousands and not every(r"[^.]*"):
+        return None
+    numbers = pc.if_else(pc.equal(cells, ""), None, cells).cast(pa.float64())
+    return np.asarray(numbers.to_numpy(zero_copy_only=False))
 
 
 def read_numbers(words: "pd.Series[str]", mark: Mark) -> Floats:

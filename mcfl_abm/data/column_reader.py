@@ -3,9 +3,11 @@
 import re
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from mcfl_abm.data import cells
 from mcfl_abm.data.columns import Column
@@ -55,7 +57,9 @@ class ColumnReader:
             own = self._categories(name)
             known = {folded(level): place for place, level in enumerate(model.levels)}
             if new := [level for level in own.levels if folded(level) not in known]:
-                self.warnings.append(f"Column {shown(name)} has values that no owner has: {shown(new)}.")
+                self.warnings.append(
+                    f"Column {shown(name)} has values that no owner has: {shown(new)}."
+                )
             places = [known.setdefault(folded(level), len(known)) for level in own.levels]
             lookup = np.array([*places, np.nan])
             return replace(model, values=lookup[np.nan_to_num(own.values, nan=-1).astype(int)])
@@ -80,12 +84,8 @@ class ColumnReader:
         raw = self.sheet.cells[name]
         if self._forced.get(name) == "categories":
             return self._categories(name)
-        if pd.api.types.is_datetime64_any_dtype(raw) and not self._own_gaps:
-            return Column(name, "date", cells.days(raw))
-        if pd.api.types.is_any_real_numeric_dtype(raw) and not self._own_gaps:
-            numbers = raw.to_numpy(float, na_value=np.nan)
-            if not np.isinf(numbers).any():
-                return Column(name, "number", numbers)
+        if not self._own_gaps and (column := self._read_whole(name, raw)):
+            return column
 
         words = Words.of(raw)
         gap = words.among(cells.NUMBER_GAPS | self._own_gaps)
@@ -119,6 +119,19 @@ class ColumnReader:
             self._warn(name, words, stray, "is not a date", "read as a gap", "data.missing")
             return Column(name, "date", read[words.codes])
         return self._categories(name, words)
+
+    def _read_whole(self, name: str, raw: "pd.Series[Any]") -> Column | None:
+        """None if the cells must be looked at one spelling at a time."""
+        if pd.api.types.is_datetime64_any_dtype(raw):
+            return Column(name, "date", cells.days(raw))
+        numbers = None
+        if pd.api.types.is_any_real_numeric_dtype(raw):
+            numbers = raw.to_numpy(float, na_value=np.nan)
+        elif raw.dtype == pd.ArrowDtype(pa.large_string()) and self.options.decimal != ",":
+            numbers = cells.read_plain(pa.array(raw.array), self.sheet.writes_points)
+        return (
+            None if numbers is None or np.isinf(numbers).any() else Column(name, "number", numbers)
+        )
 
     @cached_property
     def _missing_numbers(self) -> Floats:

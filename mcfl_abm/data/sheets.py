@@ -52,7 +52,7 @@ def folded(name: str) -> str:
 def as_text(cell: Any) -> str:
     """Formats that keep every number as a float still mean 3 by 3.0."""
     if isinstance(cell, bytes):
-        return cell.decode()
+        return cell.decode(errors="backslashreplace")
     return str(
         int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e21 else cell
     )

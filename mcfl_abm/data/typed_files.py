@@ -20,6 +20,7 @@ _STATISTICS_FORMATS = (
     ("SAS transport", rb"HEADER RECORD\*{7}LIB", "read_xport"),
 )
 _FEW_CODES = 20
+_TRANSPORT_RECORD = 80  # Bytes.
 
 
 def open_typed(name: str, content: bytes) -> Sheet | None:
@@ -62,6 +63,9 @@ def _converted(column: pa.ChunkedArray) -> "pd.Series[Any]":
 def _read_statistics(name: str, content: bytes, program: str, function: str) -> pd.DataFrame:
     import pyreadstat
 
+    # A transport file states no row count, but it is written in whole records.
+    if function == "read_xport" and len(content) % _TRANSPORT_RECORD:
+        raise InputError(f"{name} is a {program} file that was cut short. Copy it again.")
     read = getattr(pyreadstat, function)
     try:
         _, facts = read(io.BytesIO(content), metadataonly=True)

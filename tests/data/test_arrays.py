@@ -97,10 +97,14 @@ def test_broken_files_get_messages():
     np.savez("pickled.npz", x=np.array([{}, {}]), y=[0, 1])
     np.savez("short.npz", x=IMAGES, y=LABELS[:5])
     np.save("one.npy", IMAGES)
+    np.savez_compressed("spoilt.npz", x=IMAGES, y=LABELS)
+    packed = Path("spoilt.npz").read_bytes()
+    Path("spoilt.npz").write_bytes(packed[:55] + b"\xff" * 9 + packed[64:])
     for source, words in {
         "photos": r"13\.PNG cannot be read as an image",
         "idx": "not a whole IDX file",
         "pickled.npz": "plain arrays",
+        "spoilt.npz": "damaged",
         "one.npy": "numpy.savez",
         "short.npz": "one target for each",
     }.items():

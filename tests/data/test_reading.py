@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pyreadstat
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from mcfl_abm.data import files
 from mcfl_abm.data.dataset import build_dataset
@@ -125,6 +127,25 @@ def test_an_ambiguous_column_names_the_option_that_settles_it(cells, key, settin
     ):
         column_of(cells)
     np.testing.assert_array_equal(column_of(cells, **{key: setting}).values, values)
+
+
+@given(
+    st.lists(
+        st.sampled_from(["", "7", "-0", "1.234", "-12.500", "0.125", "2.5", "1e3", "1.250E-2"]),
+        min_size=1,
+        max_size=4,
+    ),
+    st.sampled_from(",;"),
+)
+def test_the_shortcut_for_plain_numbers_changes_nothing(cells, delimiter):
+    def outcome(**options):
+        try:
+            column = column_of([*cells, "3"], delimiter, **options)
+        except InputError as error:
+            return str(error)
+        return column.kind, column.values.tolist()
+
+    np.testing.assert_equal(outcome(), outcome(missing=("a word that turns the shortcut off",)))
 
 
 def test_owner_names_stay_text():
@@ -296,3 +317,9 @@ def test_a_column_with_an_endless_duration_is_left_out(clinics):
     records = read(Path("t.xlsx").read_bytes())
     assert "'stay' is left out: line 4 holds a duration" in records.warnings[0]
     assert_same_data(records, read(csv(clinics)))
+
+
+@pytest.mark.parametrize("form", ["stata", "spss", "sas transport", "parquet", "xlsx", "gzip"])
+def test_a_file_that_was_cut_short_is_refused(clinics, form):
+    with pytest.raises(InputError, match=r"again|Check the path and the file"):
+        read(SAVED_AS[form](clinics)[:-333])
