@@ -76,7 +76,7 @@ class RowValues:
 
     def _judged_on(self, rows: Ints, prior: float | None = None) -> RowValue:
         kind, dataset = self.kind, self.dataset
-        sampling = Sampling(self.scenario.seed, kind.orders)
+        sampling = Sampling(self.workshop.luck(self.scenario), kind.orders)
         if isinstance(kind, Retrained):
             from mcfl_abm.learning.retrained import retrained_score
 

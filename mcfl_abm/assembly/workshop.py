@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cachetools import LRUCache
@@ -15,6 +16,7 @@ from mcfl_abm.game.holdings import Holding, forged_blocks
 from mcfl_abm.plugins import Plugins, is_plugin
 from mcfl_abm.scenario.population import each_owners, numbers_of
 from mcfl_abm.scenario.schema import Data, Measured, Owners, Scenario, pays_by_rows
+from mcfl_abm.scenario.streams import Stream
 
 if TYPE_CHECKING:
     from mcfl_abm.learning.learning_curve import LearningCurve
@@ -40,7 +42,20 @@ class Workshop:
 
     def __init__(self, sources: dict[Data, Records] | None = None) -> None:
         self.sources, self.plugins = sources or {}, Plugins()
+        self.repeat, self.resample = 0, False
         self._made: LRUCache[Hashable, Any] = LRUCache(10)
+
+    def redealing(self, repeat: int, resample: bool = False) -> "Workshop":
+        """One with the same sources, which deals their rows anew; see `build_dataset`."""
+        other = Workshop(self.sources)
+        other.plugins, other.repeat, other.resample = self.plugins, repeat, resample
+        return other
+
+    def luck(self, scenario: Scenario) -> int:
+        """The seed of made-up rows and of sampled payouts, which differ from deal to deal."""
+        if not self.repeat:
+            return scenario.seed
+        return int(Stream.FORGERY.rng(scenario.seed, self.repeat, self.resample).integers(2**63))
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker gets what was read, so it needs no files, and makes the rest itself."""
@@ -58,7 +73,7 @@ class Workshop:
     def forged(self, scenario: Scenario) -> Forged:
         honest, blocks = self._forged_key(scenario)
         return self._once(
-            (honest, blocks), lambda: forge(self._dealt(honest), blocks, scenario.seed)
+            (honest, blocks), lambda: forge(self._dealt(honest), blocks, self.luck(scenario))
         )
 
     def holdings(self, scenario: Scenario) -> list[Holding]:
@@ -103,7 +118,8 @@ class Workshop:
         return made
 
     def _dealt(self, key: _DealKey) -> Dataset:
-        return self._once(key, lambda: build_dataset(self.records(key[0]), *key))
+        deal = partial(build_dataset, repeat=self.repeat, resample=self.resample)
+        return self._once(key, lambda: deal(self.records(key[0]), *key))
 
     def _deal_key(self, scenario: Scenario) -> _DealKey:
         assert scenario.data is not None
