@@ -59,7 +59,7 @@ MECHANISMS: dict[str, Rule] = {
     "anonymous-shapley": _proportional_by_count(shapley.anonymous_shapley),
     "balanced-marginal": _marginal(is_scaled=True),
     "banzhaf": Rule(banzhaf, banzhaf_by_count),
-    "robust-shapley": Rule(robust_shapley),
+    "robust-shapley": Rule(robust_shapley, compares_rows=True),
     "least-core": Rule(least_core),
     "round-shapley": Rule(paths.round_shapley, needs_rows=True),
     "aumann-shapley": _proportional_by_count(paths.aumann_shapley),

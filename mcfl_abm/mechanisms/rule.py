@@ -55,6 +55,7 @@ class Rule:
     is_scaled: bool = False  # Whether `pay` gives claims, which are scaled to add up to the worth.
     never_samples: bool = False
     rests_on_last_gains: bool = False  # Whether the total paid hangs on the tail of v.
+    compares_rows: bool = False  # Whether identical rows must have one number in the bags.
     needs_rows: bool = False  # Whether it has no meaning on a value by count.
 
     @property

@@ -21,7 +21,7 @@ from mcfl_abm.process import one_blas_thread
 from mcfl_abm.progress import QUIET_SECONDS, Progress, reporting_to
 from mcfl_abm.scenario.keys import read_value, require_choice
 from mcfl_abm.scenario.schema import Seed
-from mcfl_abm.types import Floats, Ints
+from mcfl_abm.types import Floats
 from mcfl_abm.valuation import inputs
 from mcfl_abm.valuation.worths import WorthOfRows
 from mcfl_abm.value.curves import NonNegative
@@ -62,8 +62,10 @@ def divide(
         read_value("exact_up_to", exact_up_to, _ExactUpTo),
     )
     holders, labels = pd.factorize(inputs.labels_of("identity", identity), sort=True)
-    score, originals = _score(worth, len(holders))
-    rows, ends = originals[np.argsort(holders, kind="stable")], np.bincount(holders).cumsum()
+    score = _score(worth, len(holders))
+    rows, ends = np.argsort(holders, kind="stable"), np.bincount(holders).cumsum()
+    if rule.compares_rows and isinstance(worth, WorthOfRows):
+        rows = worth.originals[rows]
     spans = enumerate(zip([0, *ends[:-1].tolist()], ends.tolist(), strict=True))
     bags = [Bag(key, rows[start:end]) for key, (start, end) in spans]
     v = RowValue(score, sampling).worth(Submission.of(bags))
@@ -98,15 +100,14 @@ def _rule(mechanism: Any) -> Rule:
         return guarded_rule(name, mechanism() if isinstance(mechanism, type) else mechanism)
 
 
-def _score(worth: Any, rows: int) -> tuple[Score, Ints]:
-    """Also returns the first row that is known to equal each."""
+def _score(worth: Any, rows: int) -> Score:
     if isinstance(worth, WorthOfRows):
         if rows != worth.score.rows:
             raise InputError(
                 f"identity has {rows:,} labels, but there are {worth.score.rows:,} training rows. "
                 "Give one label for each."
             )
-        return worth.score, worth.originals
+        return worth.score
     if not callable(worth):
         raise InputError(
             f"worth is {shown(worth)}, but it must be a function of weights[coalition, row], "
@@ -133,7 +134,7 @@ def _score(worth: Any, rows: int) -> tuple[Score, Ints]:
         raise InputError(
             f"worth gives {nothing:g} for no rows, but nothing must be worth 0. Subtract that."
         )
-    return FunctionScore(checked, rows, rounding), np.arange(rows)
+    return FunctionScore(checked, rows, rounding)
 
 
 class _Lines:

@@ -10,9 +10,11 @@ from msgspec import Meta
 
 from mcfl_abm.data.repeats import ids_of_columns
 from mcfl_abm.errors import InputError, shown
+from mcfl_abm.learning.convex.device import Device
 from mcfl_abm.learning.convex.families import family_of
 from mcfl_abm.learning.convex.features import features_of, frozen
-from mcfl_abm.learning.convex.score import ConvexScore, convex_value
+from mcfl_abm.learning.convex.model import LinearModel
+from mcfl_abm.learning.convex.score import ConvexScore
 from mcfl_abm.learning.convex.yardstick import SCORES, Yardstick
 from mcfl_abm.plugins import users_code
 from mcfl_abm.process import one_blas_thread
@@ -121,17 +123,11 @@ def row_worth(
         return WorthOfRows(found, samples[:rows], y)
     with one_blas_thread():
         read = _features(samples, rows, features, components, device)
-        value = convex_value(
-            read[:rows],
-            y,
-            read[rows:],
-            y_validation,
-            classes,
-            prior=strength,
-            score=score,
-            device=device,
+        chosen = None if strength == "auto" else strength
+        linear = LinearModel(
+            read[:rows], y, read[rows:], yardstick, chosen, np.arange(rows), Device.named(device)
         )
-    return WorthOfRows(value.score, samples[:rows], y)
+    return WorthOfRows(ConvexScore(linear, 1.0), samples[:rows], y)
 
 
 def _check_unused(given: dict[str, Any], purpose: str) -> None:

@@ -18,6 +18,7 @@ Tags = NDArray[np.uint64]  # (..., 2). Sums wrap round.
 
 # Weights are counted in these parts. Every number up to 22 divides it, so three thirds make one.
 _PARTS = 232_792_560 * 16
+_SHORT_BAG = 100  # Entries. Shorter bags are quicker to sum all at once than to look up.
 
 
 class RowTags:
@@ -56,7 +57,11 @@ class Fingerprints:
 
     @cached_property
     def _of_bags(self) -> Tags:
-        return np.array([self._tags.of_bag(bag) for bag in self._pool.bags]).reshape(-1, 2)
+        pool = self._pool
+        if len(pool.bags) * _SHORT_BAG <= pool.lengths.sum():
+            return np.array([self._tags.of_bag(bag) for bag in pool.bags], np.uint64).reshape(-1, 2)
+        tags = self._tags.tags.take(pool.entry_rows, axis=0)
+        return np.add.reduceat(_in_parts(pool.entry_weights)[:, None] * tags, pool.starts)
 
     def _of_starts(self, identities: Ints, levels: Floats) -> Tags:
         """The sum over the first `levels` samples of each of these identities."""

@@ -40,6 +40,18 @@ def test_the_same_weights_are_scored_once_however_they_are_grouped():
     assert (len(worths), score.calls) == (1, 1)
 
 
+def test_long_and_short_bags_give_a_coalition_the_same_name():
+    score = Counted()
+    value = value_of(score)
+    for bags in (
+        bags_of([150]),
+        bags_of([50] * 3),
+        [Bag(0, np.arange(300) % 150, np.full(300, 0.5))],
+    ):
+        value.worth(Submission.of(bags))[150]
+    assert score.calls == 1
+
+
 def test_memory_is_bounded_and_keeps_what_is_in_use():
     score = Counted()
     v = RowValue(FunctionScore(score, ROWS), remembered=20).worth(Submission.of(bags_of([100])))

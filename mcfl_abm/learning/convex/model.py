@@ -1,5 +1,6 @@
 """A linear model with a prior, which can be fitted to any weighting of one table's rows."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,7 +18,7 @@ from mcfl_abm.value.scores import in_batches
 MAX_FEATURES = 4096
 MAX_MAGNITUDE = 1e12
 _SINGLE_UP_TO = 2000  # Of a row's squared length over the prior. Beyond it float32 is too coarse.
-_CELLS_AT_ONCE = 2**20
+_CELLS_AT_ONCE, _CACHED_CELLS = 2**20, 2**14
 
 
 class LinearModel:
@@ -43,22 +44,39 @@ class LinearModel:
         self.yardstick, self.family, self.honest = yardstick, yardstick.family, honest
         self._x, self._y, self._x_validation, self._device = x, y, x_validation, device
         gram = np.zeros((x.shape[1] + 1,) * 2)
-        for part in in_batches(len(honest), _CELLS_AT_ONCE // len(gram)):
-            some = _with_constant(x[honest[part]])
+        self._at_once = max(512, _CACHED_CELLS // len(gram))  # Rows.
+        for part in in_batches(len(honest), self._at_once):
+            some = _with_constant(x.take(honest[part], axis=0))
             gram += some.T @ some
         moments, self._axes = np.linalg.eigh(gram / len(honest))
         self.moments: Floats = moments.clip(0)  # (width,): the mean square along each axis.
         self.centre: Floats = np.outer(self.family.intercepts, self._axes[-1])
         self._tables: dict[type[np.floating], tuple[Table, Table]] = {}
         self.prior = prior or self._best_prior()
-        self.table, self.validation = self._tables_for(self.prior)
-        self._tables.clear()
+        self.rows, self.dtype = len(x), self._dtype_for(self.prior)
+
+    @property
+    def table(self) -> Table:
+        return self._tables_in(self.dtype)[0]
+
+    @property
+    def validation(self) -> Table:
+        return self._tables_in(self.dtype)[1]
+
+    def read(self, rows: Ints | None) -> Iterator[tuple[slice, Floats, Floats]]:
+        """These rows, or the validation rows, in parts: their places, turned x, and targets."""
+        for part in in_batches(len(self._x_validation if rows is None else rows), self._at_once):
+            if rows is None:
+                x, targets = self._x_validation[part], self.yardstick.targets[:, part]
+            else:
+                x, targets = self._x.take(rows[part], 0), self.family.encode(self._y[rows[part]])
+            yield part, _with_constant(x) @ self._axes, targets
 
     def fit(self, rows: Ints, centre: Floats | None = None) -> Floats:
         """The parameters for these rows. With another fit as `centre`, that fit tuned on them."""
         centre = self.centre if centre is None else centre
         objective = Objective(self.table, rows, np.ones((1, len(rows))), self.prior, centre)
-        return minimise(objective, centre[None].astype(self.table.dtype))[0]
+        return minimise(objective, centre[None].astype(self.dtype))[0]
 
     def loss(self, parameters: Floats, x: Numbers, y: Numbers) -> float:
         """The mean loss on any rows, given as the table's were."""
@@ -71,12 +89,12 @@ class LinearModel:
         evidence = weights.sum(1)[:, None, None] * (self.moments * self.family.steepest / 2)
         start = self.centre + self._honest_pull * (evidence / (evidence + self.prior))
         objective = Objective(self.table, rows, weights, self.prior, self.centre)
-        return minimise(objective, start.astype(self.table.dtype))
+        return minimise(objective, start.astype(self.dtype))
 
     def responses(self, rows: Ints, weights: Numbers, optima: Floats, pull: Floats) -> Floats:
         """H⁻¹ · pull for each coalition, H being the Hessian at its optimum."""
         response = Response(self.table, rows, weights, self.prior, optima, pull)
-        return minimise(response, np.zeros(optima.shape, self.table.dtype))
+        return minimise(response, np.zeros(optima.shape, self.dtype))
 
     def removed(self, parameters: Floats) -> Floats:
         """(coalitions,): the share of the validation error that each model removes."""
@@ -108,7 +126,7 @@ class LinearModel:
         priors, start = 10 ** (np.arange(top, -3, -1) / 2), self.centre
         losses: list[float] = []
         for part in in_batches(len(priors), 4):
-            table, validation = self._tables_for(priors[part][-1])
+            table, validation = self._tables_in(self._dtype_for(priors[part][-1]))
             weights = np.outer(1 / priors[part], np.ones(len(self.honest)))
             objective = Objective(table, self.honest, weights, 1.0, self.centre)
             optima = minimise(objective, np.array([start] * len(weights), table.dtype))
@@ -118,11 +136,14 @@ class LinearModel:
                 break
         return float(priors[np.argmin(losses)])
 
-    def _tables_for(self, prior: float) -> tuple[Table, Table]:
-        """The training and the validation rows, in the precision that this prior needs."""
-        is_coarse = self.moments.sum() > _SINGLE_UP_TO * prior or isinstance(self.family, Squared)
-        dtype = np.float64 if is_coarse else np.float32
+    def _dtype_for(self, prior: float) -> type[np.floating]:
+        is_flat = self.moments.sum() > _SINGLE_UP_TO * prior
+        return np.float64 if is_flat or isinstance(self.family, Squared) else np.float32
+
+    def _tables_in(self, dtype: type[np.floating]) -> tuple[Table, Table]:
+        """The training and the validation rows on the device. One precision is kept at a time."""
         if dtype not in self._tables:
+            self._tables.clear()
             put, turned = self._device.put, self._turned(self._x_validation, dtype)
             spread = self.moments + (turned**2).mean(0)
             targets = put(self.yardstick.targets.astype(dtype))
@@ -134,7 +155,7 @@ class LinearModel:
 
     def _turned(self, x: Numbers, dtype: type[np.floating]) -> Numbers:
         turned = np.empty((len(x), len(self._axes)), dtype)
-        for part in in_batches(len(x), _CELLS_AT_ONCE // len(self._axes)):
+        for part in in_batches(len(x), self._at_once):
             turned[part] = _with_constant(x[part]) @ self._axes
         return turned
 
@@ -151,8 +172,8 @@ def _mean_losses(table: Table, parameters: Floats) -> Floats:
 
 
 def _with_constant(x: Numbers) -> Floats:
-    rows = np.ones((len(x), x.shape[1] + 1))
-    rows[:, :-1] = x
+    rows = np.empty((len(x), x.shape[1] + 1))
+    rows[:, :-1], rows[:, -1] = x, 1
     return rows
 
 

@@ -55,7 +55,7 @@ def _along(
     """At each scale: the optimum and H⁻¹ times the validation loss's gradient."""
     if ridge is not None and ridge.suits(1):
         return ridge.path(rows, weights, scales)
-    scaled = np.outer(scales.astype(model.table.dtype), weights.astype(model.table.dtype))
+    scaled = np.outer(scales.astype(model.dtype), weights.astype(model.dtype))
     optima = model.optima(rows, scaled)
     return optima, model.responses(rows, scaled, optima, _gradients(model.validation, optima))
 

@@ -1,5 +1,6 @@
 """Fits for a quantity from sums of products, at a cost that does not grow with the rows."""
 
+from functools import cached_property
 from itertools import pairwise
 from weakref import WeakKeyDictionary
 
@@ -23,11 +24,7 @@ class Ridge:
 
     def __init__(self, model: LinearModel) -> None:
         self._prior, self._width = model.prior, model.centre.size
-        get, table, validation = model.table.device.get, model.table, model.validation
-        self._x, self._y = get(table.x), get(table.targets)[0]
-        x, y = get(validation.x), get(validation.targets)[0]
-        # The base rate's loss is 1/2, so the share that is removed is 2·θ·b - θ·A·θ with these.
-        self._validation = x.T @ x / len(x), y @ x / len(x)
+        self._model = model
         self._of_bag: WeakKeyDictionary[Bag, dict[float, Floats]] = WeakKeyDictionary()
         self._count = self._width * (self._width + 3) // 2  # Of moments.
         self._at_once = _CELLS_AT_ONCE // self._count
@@ -53,6 +50,12 @@ class Ridge:
         optima = self._solve(moments)[0]
         pull = self._validation[0] @ optima - self._validation[1][:, None]
         return optima.T[:, None], solve_packed(moments[:-width], self._prior, pull)[0].T[:, None]
+
+    @cached_property
+    def _validation(self) -> tuple[Floats, Floats]:
+        """A and b such that θ removes the share 2·θ·b - θ·A·θ of the validation loss."""
+        count = self._model.yardstick.targets.size
+        return self._sums(None, np.full(count, 1 / count))
 
     def _of_members(self, pool: Pool, members: Numbers) -> Floats:
         """(width, coalitions). Many are solved in float32, and again where that lost digits."""
@@ -98,11 +101,13 @@ class Ridge:
         return np.array([known[cut] for cut in cuts])
 
     def _moments(self, rows: Ints, weights: Floats) -> Floats:
-        squares, products = np.zeros((self._width, self._width)), np.zeros(self._width)
-        for part in in_batches(len(rows), _CELLS_AT_ONCE // 8 // self._width):
-            x, y = self._x.take(rows[part], axis=0), self._y[rows[part]]
-            products += (weights[part] * y) @ x
-            if (weights[part] != 1).any():
-                x *= np.sqrt(weights[part, None])
-            squares += x.T @ x
+        squares, products = self._sums(rows, weights)
         return np.concatenate([squares[triangle(self._width)], products])
+
+    def _sums(self, rows: Ints | None, weights: Floats) -> tuple[Floats, Floats]:
+        squares, products = np.zeros((self._width, self._width)), np.zeros(self._width)
+        for part, x, targets in self._model.read(rows):
+            products += (weights[part] * targets[0]) @ x
+            weighted = x if (weights[part] == 1).all() else x * np.sqrt(weights[part, None])
+            squares += weighted.T @ weighted
+        return squares, products

@@ -27,9 +27,9 @@ class ConvexScore(Score):
     """price · max(0, the share of the validation error that a coalition's fit removes)."""
 
     def __init__(self, model: LinearModel, price: float) -> None:
-        self.model, self.price, self.rows = model, price, len(model.table.x)
+        self.model, self.price, self.rows = model, price, model.rows
         self._ridge = Ridge(model) if isinstance(model.family, Squared) else None
-        self.rounding, self.dtype = price * ACCURACY, model.table.dtype
+        self.rounding, self.dtype = price * ACCURACY, model.dtype
 
     def weighted(self, rows: Ints, weights: Numbers) -> Floats:
         return self.price * self.model.removed(self.model.optima(rows, weights)).clip(0)
