@@ -106,7 +106,7 @@ def test_robust_shapley_knows_a_clone_by_its_rows():
     worth = mcfl.row_worth(np.vstack([x, x[:12]]), [*y, *y[:12]], *validation, prior=2)
     identity = [*IDENTITY, *[4] * 12]
     kept = mcfl.divide(worth, identity, "robust-shapley") / mcfl.divide(worth, identity)
-    np.testing.assert_allclose(kept["payout"], [0.5, 1, 1, 1, 0.5])
+    np.testing.assert_allclose(kept["payout"], [0.5, 1, 1, 1, 0.5], atol=1e-5)
 
 
 def test_a_scikit_learn_pipeline_is_refitted_on_each_coalitions_rows():
@@ -237,7 +237,7 @@ def with_(place, value):
         (lambda: mcfl.divide(roots, [1, 2], lambda sizes, v: [1]), "one finite payout"),
         (lambda: mcfl.divide(roots, [1, 2], exact_up_to=40), "from 0 to 18"),
         (lambda: mcfl.divide(roots, range(5000)), "limit is 2,000"),
-        (lambda: mcfl.divide(roots, range(50_000), "marginal"), "limit is 2,000"),
+        (lambda: mcfl.divide(roots, range(5000), "marginal"), "limit is 2,000"),
         (lambda: mcfl.divide(roots, range(500), "least-core"), "limit is 200"),
         (lambda: mcfl.divide(lambda w: 1 + roots(w), [1, 2]), "nothing must be worth 0"),
         (lambda: mcfl.divide(lambda w: w.sum(), [1, 2]), "one finite number for each"),

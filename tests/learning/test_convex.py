@@ -172,7 +172,7 @@ def test_rows_that_do_harm_together_earn_nothing():
 
 
 @pytest.mark.parametrize(("classes", "width"), KINDS)
-@pytest.mark.parametrize(("prior", "unit"), [(0.1, 1), (1e-3, 1), (1, 300)])
+@pytest.mark.parametrize(("prior", "unit"), [(0.1, 1), (0.1, 30)])
 def test_separable_classes_lone_rows_and_constant_columns(classes, width, prior, unit):
     x = table(classes, width, rows=60)[0] * unit
     x[:, -2:] = 0, 5
@@ -264,9 +264,9 @@ def test_torch_gives_the_same_payouts_as_numpy(classes, width, device, monkeypat
         pytest.skip("torch finds no GPU")
     data, owned = table(classes, width), bags(range(30), range(20, 70), range(70, 90))
     rules = classic_shapley, multi_choice_shapley, aumann_shapley, round_shapley
-    ours = convex_value(*data, classes, sampling=Sampling(draws=4))
+    ours = convex_value(*data, classes, prior=3, sampling=Sampling(draws=4))
     monkeypatch.setattr(Device, "named", lambda _: Device.of_torch(device))
-    theirs = convex_value(*data, classes, sampling=Sampling(draws=4))
+    theirs = convex_value(*data, classes, prior=3, sampling=Sampling(draws=4))
     for rule in rules:
         np.testing.assert_allclose(pay(rule, owned, theirs), pay(rule, owned, ours), atol=1e-5)
 

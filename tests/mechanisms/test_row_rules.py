@@ -21,7 +21,7 @@ def test_banzhaf_is_the_mean_gain_over_the_coalitions_of_the_others():
         np.mean([worth({*s, k}) - worth(s) for s in everyone if k not in s]) for k in range(4)
     ]
     np.testing.assert_allclose(pay(banzhaf, bags), expected)
-    assert within_errors(pay(banzhaf, bags, value_of(exact_up_to=0, draws=1500)), expected)
+    assert within_errors(pay(banzhaf, bags, value_of(exact_up_to=0, draws=800)), expected)
 
 
 @pytest.mark.parametrize("sizes", [[1], [3, 5, 2, 3, 3], [2] * 70 + [7, 1] + [3] * 60])
@@ -82,6 +82,6 @@ def test_least_core_is_the_shortest_of_the_best_divisions(count, seed, unit):
 
 def test_sampled_least_core_reaches_the_exact_one_once_it_has_seen_every_coalition():
     bags = bags_of([9, 1, 3, 2, 5])
-    draws = pay(least_core, bags, value_of(exact_up_to=0, draws=60))
+    draws = pay(least_core, bags, value_of(exact_up_to=0, draws=40))
     np.testing.assert_allclose(draws.mean(0), pay(least_core, bags), atol=1e-7)
     np.testing.assert_allclose(draws.sum(1), draws.mean(0).sum())

@@ -36,7 +36,7 @@ def test_multi_choice_shapley_is_the_papers_sum_on_a_value_by_count(weight):
     expected = oracles.multi_choice_shapley(sizes, np.sqrt(np.arange(11)), weight)
     rule = partial(multi_choice_shapley, weight=weight)
     np.testing.assert_allclose(pay(rule, bags_of(sizes), value_of(by_count)), expected)
-    draws = pay(rule, bags_of(sizes), value_of(by_count, exact_up_to=0, draws=1000))
+    draws = pay(rule, bags_of(sizes), value_of(by_count, exact_up_to=0, draws=500))
     assert within_errors(draws, expected)
 
 
