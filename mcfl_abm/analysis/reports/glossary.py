@@ -79,7 +79,8 @@ RULES = {
     "round-shapley": "Pays for what each identity's update adds, round by round of training.",
     "aumann-shapley": "Pays for each row what it adds while all rows are phased in together.",
     "none": "No payments: an owner has only the shared model.",
-    "threshold": "Each owner shares the least that gives it the accuracy that it needs.",
+    "threshold": "Each owner shares the least that gives it the accuracy that it needs. "
+    "Its utility is then 0, and otherwise below 0.",
     "shaping": "An owner who shares more receives a better model.",
     "cost-sharing": "Owners with low costs pay those with high costs.",
     "mshap": "Payments bring each owner to its Shapley share of everybody's accuracy.",

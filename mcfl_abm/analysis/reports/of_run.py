@@ -57,7 +57,7 @@ def _payouts(results: Results) -> Section:
     section = Section("Who gets what", tables=[table])
     if remark := findings.standalone_remark(results):
         section.remarks.append(("", remark))
-    if not tables.has_one_game(results):
+    if not tables.has_one_game(results) and results.owners["size"].nunique() > 1:
         caption = "Each marker is an owner. Rules that pay alike lie on top of each other."
         section.plots.append(Plot(caption, partial(plots.plot_payout_by_size, results)))
     if may_split(results):
