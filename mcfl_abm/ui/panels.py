@@ -5,6 +5,7 @@ from html import escape
 
 from mcfl_abm.analysis.formatting import SCORE_LABELS, figure, show_score, words
 from mcfl_abm.analysis.style import OWNER_COLOURS, colour, short
+from mcfl_abm.rounding import without_noise
 from mcfl_abm.ui.svg import Line, Point, chart, note
 from mcfl_abm.ui.view import View
 
@@ -43,7 +44,8 @@ def status_line(view: View, coming: str | None = None) -> str:
 
 def tiles(view: View, pending: str = _PENDING) -> str:
     state, summary = view.rounds[-1], view.summary
-    shown = {words(key): figure(state[key]) for key in ("identities", "samples", "value", "paid")}
+    shown = {words(key): figure(state[key]) for key in ("identities", "samples", "value")}
+    shown["Paid"] = figure(without_noise(state["paid"], abs(state["value"])))
     labels = {"n_sync": "Synchronisations", "sync_cost": "Training bill"}
     for key, label in (labels | {"system_efficiency": "Efficiency"}).items():
         shown[label] = pending if summary is None else figure(summary.get(key))
