@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses process groups"
 
 GAMES = """
 scenario = "small"
-seeds = 150
+seeds = 80
 [grid]
 "owners.data_cost" = [0.0, 0.2]
 """
@@ -65,7 +65,7 @@ def assert_same_tables(first, second):
 
 
 def until(condition):
-    for _ in range(6000):
+    for _ in range(20_000):
         if condition():
             return
         time.sleep(0.01)

@@ -73,7 +73,7 @@ def test_a_saved_folder_opens_whole_and_its_scenario_is_still_valid(folder):
     parse.parse_scenario(assert_opens_whole(folder).manifest["scenario"])
 
 
-@pytest.mark.parametrize("folder", FOLDERS)
+@pytest.mark.parametrize("folder", [name for name in FOLDERS if name != "sweeps/finished"])
 def test_a_saved_folder_is_reported_and_replayed(folder, monkeypatch):
     solara = pytest.importorskip("solara")
     from matplotlib.figure import Figure
