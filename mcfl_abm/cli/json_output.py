@@ -1,6 +1,5 @@
 """With --json, standard output holds one strict document and nothing else."""
 
-import json
 import os
 import sys
 from collections.abc import Iterator
@@ -14,6 +13,8 @@ _DOCUMENT = "mcfl_abm.json"
 
 def print_json(document: Any) -> None:
     """Print a document when the command ends. Arrays become lists, NaN and infinities null."""
+    import json
+
     import msgspec
 
     strict = msgspec.json.encode(document, enc_hook=lambda array: array.tolist())
