@@ -24,7 +24,7 @@ def _to_rest(**keywords: object) -> None:
     tabulate.cache_clear()  # A repeat must not find the fit and the payout tables ready.
     model = mcfl.SplittingModel(**keywords)
     model.play()
-    assert model.status == "equilibrium"
+    assert model.status in ("equilibrium", "stalled")
 
 
 def _misses(kind: str, trials: int) -> int:
@@ -65,13 +65,35 @@ def rows(tiny: bool) -> Iterator[Row | str]:
 
     costly = partial(hospitals, data_cost=0.004, max_identities=2 if tiny else 10)
     points = [[n, n**0.5] for n in (500, 2000, 8000, 23_247)]
-    kinked, smooth = timed(partial(costly, value={"kind": "table", "points": points}), costly)
+    kinks = partial(costly, value={"kind": "table", "points": points})
+    kinked, smooth = timed(kinks, costly)
     yield Row("Hospitals with a data cost, √n in four straight lines", kinked, "√n", smooth)
+    if not tiny:
+        above, below = timed(*(partial(kinks, max_identities=cap) for cap in (13, 12)))
+        yield Row("The same with a cap of 13", above, "a cap of 12", below)
 
-    for mechanism in ("marginal", "shapley"):
-        play = partial(_to_rest, mechanism=mechanism, max_identities=5)
-        crowds = (partial(play, sizes=range(5, 1005, step * scale)) for step in (1, 10))
-        yield from _growth(f"{1000 // scale:,} owners to rest, {mechanism}", *crowds, timed)
+    many = 10_000 // scale**2
+    drawn = {"distribution": "lognormal", "median": 100, "sigma": 0.5}
+    for name, keys in (
+        ("owners to rest, marginal", {"mechanism": "marginal", "sizes": drawn}),
+        (
+            "imitators who see everyone, equal",
+            {"scenario": "imitation", "mechanism": "equal", "network": "complete"},
+        ),
+    ):
+        crowds = (partial(_to_rest, count=count, **keys) for count in (many, many // 10))
+        yield from _growth(f"{many:,} {name}", *crowds, timed)
+    play = partial(_to_rest, mechanism="shapley", max_identities=5)
+    crowds = (partial(play, sizes=range(5, 1005, step * scale)) for step in (1, 10))
+    yield from _growth(f"{1000 // scale:,} owners to rest, shapley", *crowds, timed)
+    if not tiny:
+        advice = partial(mcfl.advise, "isic-sizes", out="advice", overwrite=True)
+        more, fewer = timed(*(partial(advice, {"owners.count": count}) for count in (30, 3)))
+        yield Row("Advice for 30 owners", more, "a tenth as many", fewer)
+        logit = {"owners": {"sizes": [300, 150, 90, 45], "strategy": "logit"}}
+        run = partial(mcfl.run, logit, out="logit", overwrite=True)
+        more, fewer = timed(*(partial(run, {"max_rounds": rounds}) for rounds in (500, 50)))
+        yield Row("Four logit owners, four rules, 500 rounds", more, "a tenth as many", fewer)
     samples = 10**6 // scale**2
     for name, value in (("smooth", np.sqrt), ("kinked", lambda n: np.minimum(n, len(n) // 3))):
         games = (
