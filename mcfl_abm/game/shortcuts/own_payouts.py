@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 
 import numpy as np
@@ -51,8 +51,12 @@ class Notebook:
     """What has been worked out under one mechanism. Fees and caps change no payout, so it lasts."""
 
     def __init__(self) -> None:
-        self.crowd = Crowd()
+        self._crowd: Crowd | None = None
         self._pages: LRUCache[bytes, dict[bytes, float]] = LRUCache(_REMEMBERED_RIVALS)
+
+    def crowd(self, solver: ShapleyValue, v: CountValue) -> Crowd:
+        self._crowd = self._crowd or Crowd(solver, v)
+        return self._crowd
 
     def remembering(
         self, rivals: Ints, payouts: Callable[[Splits], Floats]
@@ -115,7 +119,7 @@ def _own_shapley(
     sums = from_sums(solver, rivals, v, size, limit)
     if sums and not is_fitted(v):
         return OwnPayouts(sums, affordable=200_000, cheap_up_to=MAX_OWN_IDENTITIES)
-    grids = from_grids(solver, rivals, v, size, limit, notebook.crowd)
+    grids = from_grids(solver, rivals, v, size, limit, partial(notebook.crowd, solver, v))
 
     def quickest(splits: Splits) -> Floats:
         is_many = len(splits) >= sums_pay_from(rivals, size, limit)

@@ -21,7 +21,8 @@ from mcfl_abm.types import Floats, Ints, Numbers
 from mcfl_abm.value.counts import CountValue
 from mcfl_abm.value.exponentials import decay
 
-_CROWD_ABOVE = 64  # Distinct sizes among the rivals.
+_CROWD_ABOVE = 12  # Distinct sizes among the rivals.
+_KEPT_CELLS = 2**21  # Of factors, at 16 bytes each.
 _LEAST_ACTIONS, _CELLS_PER_ACTION = 12, 30_000  # Measured.
 _BINOMIALS = np.array(
     [[comb(n, k) for k in range(MAX_OWN_IDENTITIES + 1)] for n in range(MAX_OWN_IDENTITIES + 1)]
@@ -29,20 +30,24 @@ _BINOMIALS = np.array(
 
 
 class Crowd:
-    """The product of many rivals' factors, mended as one owner takes the place of another."""
+    """The product of many rivals' factors, mended as one owner takes the place of another.
 
-    def __init__(self) -> None:
+    It uses one grid that suits every profile, so each size's factors are worked out only once.
+    """
+
+    def __init__(self, solver: ShapleyValue, v: CountValue) -> None:
+        self._grid = solver.smooth(v, v.total, v.total)
+        self.factors = lru_cache(_KEPT_CELLS // self._grid.weights.size)(solver.factors(self._grid))
         self._counts = np.zeros(0, dtype=np.int64)  # Identities by size.
         self._logarithm: Numbers = np.zeros(())
 
-    def product(self, factors: Factors, rivals: Ints) -> Numbers:
-        """`factors` must be of the same real grid each time."""
+    def weighted_product(self, rivals: Ints) -> Numbers:
         counts = np.bincount(rivals, minlength=len(self._counts))
         change = counts - np.pad(self._counts, (0, len(counts) - len(self._counts)))
         for size in np.flatnonzero(change).tolist():
-            self._logarithm = self._logarithm + change[size] * np.log(factors(size)[0])
+            self._logarithm = self._logarithm + change[size] * np.log(self.factors(size)[0])
         self._counts = counts
-        return decay(-self._logarithm)
+        return self._grid.weights * decay(-self._logarithm)
 
 
 def from_sums(
@@ -78,7 +83,12 @@ def sums_pay_from(rivals: Ints, size: int, limit: int) -> float:
 
 
 def from_grids(
-    solver: ShapleyValue, rivals: Ints, v: CountValue, size: int, limit: int, crowd: Crowd
+    solver: ShapleyValue,
+    rivals: Ints,
+    v: CountValue,
+    size: int,
+    limit: int,
+    crowd: Callable[[], Crowd],
 ) -> Callable[[Splits], Floats]:
     """The total payout of an owner of at most `size` samples in at most `limit` identities."""
     distinct, counts = np.unique(rivals, return_counts=True)
@@ -86,9 +96,7 @@ def from_grids(
 
     def weighted() -> Iterator[tuple[Factors, Numbers]]:
         if len(distinct) > _CROWD_ABOVE and is_fitted(v):
-            grid = solver.smooth(v, v.total, v.total)
-            factors = lru_cache(KEPT_FACTORS)(solver.factors(grid))
-            yield factors, grid.weights * crowd.product(factors, rivals)
+            yield crowd().factors, crowd().weighted_product(rivals)
             return
         grids = [solver.smooth(v, *extent)] if is_fitted(v) else solver.fourier(v, rivals, *extent)
         for grid in grids:
