@@ -29,12 +29,13 @@ class Splits:
 
     @classmethod
     def joined(cls, batches: Sequence["Splits"]) -> "Splits":
-        width = max(batch.sizes.shape[1] for batch in batches)
-
-        def stacked(arrays: Iterable[Ints]) -> Ints:
-            return np.vstack([np.pad(a, ((0, 0), (0, width - a.shape[1]))) for a in arrays])
-
-        return cls(stacked(b.sizes for b in batches), stacked(b.counts for b in batches))
+        shape = sum(map(len, batches)), max(batch.sizes.shape[1] for batch in batches)
+        joined, start = cls(np.zeros(shape, np.int64), np.zeros(shape, np.int64)), 0
+        for batch in batches:
+            place = np.s_[start : start + len(batch), : batch.sizes.shape[1]]
+            joined.sizes[place], joined.counts[place] = batch.sizes, batch.counts
+            start += len(batch)
+        return joined
 
     def __len__(self) -> int:
         return len(self.sizes)

@@ -5,6 +5,7 @@ utility is concave along the grid lines the result is the family's best; nothing
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -29,9 +30,8 @@ def search(
 ) -> Tried:
     """Try amounts from least_amount to size under 1 to limit identities; return all it tried."""
     if (size - least_amount + 1) * limit <= affordable:
-        amounts, counts = np.meshgrid(np.arange(least_amount, size + 1), np.arange(1, limit + 1))
-        possible = amounts >= counts
-        splits = shape(amounts[possible], counts[possible])
+        parts, amounts = np.nonzero(np.arange(limit)[:, None] < np.arange(least_amount, size + 1))
+        splits = shape(amounts + least_amount, parts + 1)
         return [(splits, utility(splits))]
 
     counts = {*range(1, min(limit, _ALL_COUNTS_UP_TO) + 1), *_ladder(1, limit, grid_points)}
@@ -67,7 +67,7 @@ def _climb(
     utility: Callable[[Splits], Floats],
     shape: Shape,
     first_counts: Iterable[int],
-    first_amounts: Callable[[int], list[int]],
+    first_amounts: Callable[[int], Iterable[int]],
 ) -> Tried:
     """Refine the amounts for each count tried, then the counts, until nothing new could win."""
     tried: Tried = []
@@ -91,12 +91,13 @@ def _climb(
     return tried
 
 
-def _ladder(low: int, high: int, points: int) -> list[int]:
+@lru_cache(maxsize=4096)
+def _ladder(low: int, high: int, points: int) -> tuple[int, ...]:
     """Even and geometric steps, with both ends' neighbours so that a peak there is seen at once."""
     steps = np.concatenate(
         [np.linspace(low, high, points), np.geomspace(low, high, points), [low + 1, high - 1]]
     )
-    return sorted(set(np.clip(steps.round(), low, high).astype(np.int64).tolist()))
+    return tuple(np.unique(np.clip(steps.round(), low, high).astype(np.int64)).tolist())
 
 
 def _peaks(line: dict[int, float]) -> list[int]:
