@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcfl_abm.errors import InputError, shown
-from mcfl_abm.mechanisms import MECHANISMS, weighted_shapley
+from mcfl_abm.mechanisms import weighted_shapley
 from mcfl_abm.mechanisms.draws import standard_errors
-from mcfl_abm.mechanisms.guarded import guarded_rule
+from mcfl_abm.mechanisms.guarded import rule_of
 from mcfl_abm.mechanisms.rule import Rule
-from mcfl_abm.plugins import users_code
-from mcfl_abm.scenario.keys import read_value, require_choice
+from mcfl_abm.scenario.keys import read_value
 from mcfl_abm.scenario.overrides import parse_value_words
 from mcfl_abm.scenario.parse import parse_value
 from mcfl_abm.types import Floats, Ints
@@ -50,7 +49,8 @@ def payouts_and_value(
     weights: Callable[[Any], Any] | ArrayLike | None = None,
     net_value_cost: float = 0.0,
 ) -> tuple[Floats, float]:
-    rule = _rule(mechanism)
+    if (rule := rule_of(mechanism)).needs_rows:
+        raise InputError(f"{mechanism} needs the rows themselves. Use `divide`, or another rule.")
     charge = read_value("net_value_cost", net_value_cost, NonNegative)
     whole = _checked_sizes(sizes)
     v = _tabulated(value, max(1, int(whole.sum())))
@@ -66,19 +66,6 @@ def payouts_and_value(
             standard_errors(draws).max(),
         )
     return draws.mean(0), float(v[whole.sum()])
-
-
-def _rule(mechanism: str | Callable[..., Any]) -> Rule:
-    if isinstance(mechanism, str):
-        require_choice(
-            "mechanism", mechanism, [n for n, r in MECHANISMS.items() if not r.needs_rows]
-        )
-        return MECHANISMS[mechanism]
-    if not callable(mechanism):
-        raise InputError(f"mechanism is {shown(mechanism)}. Give a name, or a function (sizes, v).")
-    name = getattr(mechanism, "__name__", type(mechanism).__name__)
-    with users_code(name):
-        return guarded_rule(name, mechanism() if isinstance(mechanism, type) else mechanism)
 
 
 def _weighted(mechanism: object, weights: Callable[[Any], Any] | ArrayLike, top: int) -> Rule:

@@ -84,8 +84,10 @@ def _recommendation(results: Results) -> str:
     if level:
         text += f" As high: {listed(map(_with_drawback, level))}."
     if offence(results) == "cheat":
-        return f"{text} A fee is set only against splitting: other cheats may remain."
-    return f"{text} This weighs splitting and withholding, not copied or made-up rows."
+        return (
+            f"{text} A fee is set only against splitting: other cheats may remain. See mcfl choose."
+        )
+    return f"{text} This weighs splitting and withholding, not copied or made-up rows; mcfl choose does."
 
 
 def _with_drawback(row: Mapping[str, Any]) -> str:

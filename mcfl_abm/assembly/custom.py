@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -23,11 +23,16 @@ from mcfl_abm.scenario.schema import Custom
 from mcfl_abm.types import Floats, Ints
 
 Parameters = Mapping[str, Any]
+_signature = lru_cache(32)(inspect.signature)
 
 
 def taken_by(code: Callable[..., Any], parameters: Parameters) -> dict[str, Any]:
     """Those parameters that a function or class has a keyword for."""
-    keywords = inspect.signature(code).parameters if parameters else {}
+    # A crowd asks about one function thousands of times. An instance may not be hashable.
+    signature = (
+        _signature if inspect.isroutine(code) or inspect.isclass(code) else inspect.signature
+    )
+    keywords = signature(code).parameters if parameters else {}
     takes_any = any(own.kind is own.VAR_KEYWORD for own in keywords.values())
     return {name: value for name, value in parameters.items() if takes_any or name in keywords}
 

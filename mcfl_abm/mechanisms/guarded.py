@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from mcfl_abm.errors import InputError, shown
+from mcfl_abm.errors import InputError, shown, suggestion
+from mcfl_abm.mechanisms import MECHANISMS
 from mcfl_abm.mechanisms.rule import Rule
-from mcfl_abm.plugins import short_name, users_code
+from mcfl_abm.plugins import Plugins, is_plugin, short_name, users_code
 from mcfl_abm.types import Floats, Numbers
 from mcfl_abm.value.worth import Worth
 
@@ -31,3 +32,20 @@ def guarded_rule(name: str, function: Callable[..., Any]) -> Rule:
         return payouts
 
     return Rule(pay, never_samples=True)
+
+
+def rule_of(mechanism: Any) -> Rule:
+    """From a built-in name, file.py:Name, or a user's function or class."""
+    if is_plugin(mechanism):
+        name, code = mechanism, Plugins().load(mechanism)
+    elif callable(mechanism):
+        name, code = getattr(mechanism, "__name__", type(mechanism).__name__), mechanism
+    elif isinstance(mechanism, str) and mechanism in MECHANISMS:
+        return MECHANISMS[mechanism]
+    else:
+        raise InputError(
+            f"mechanism has {shown(mechanism)}, but the choices are {', '.join(MECHANISMS)}, "
+            f"or a function (sizes, v).{suggestion(str(mechanism), MECHANISMS)}"
+        )
+    with users_code(name):
+        return guarded_rule(name, code() if isinstance(code, type) else code)

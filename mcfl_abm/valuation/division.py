@@ -11,15 +11,13 @@ import pandas as pd
 from msgspec import Meta
 
 from mcfl_abm.errors import InputError, shown
-from mcfl_abm.mechanisms import MECHANISMS
 from mcfl_abm.mechanisms.draws import standard_errors
-from mcfl_abm.mechanisms.guarded import guarded_rule, is_usable
+from mcfl_abm.mechanisms.guarded import is_usable, rule_of
 from mcfl_abm.mechanisms.least_core import least_core, solve_least_core
-from mcfl_abm.mechanisms.rule import Rule
-from mcfl_abm.plugins import Plugins, is_plugin, users_code
+from mcfl_abm.plugins import users_code
 from mcfl_abm.process import one_blas_thread
 from mcfl_abm.progress import QUIET_SECONDS, Progress, reporting_to
-from mcfl_abm.scenario.keys import read_value, require_choice
+from mcfl_abm.scenario.keys import read_value
 from mcfl_abm.scenario.schema import Seed
 from mcfl_abm.types import Floats
 from mcfl_abm.valuation import inputs
@@ -54,7 +52,7 @@ def divide(
     The frame's `attrs` hold the whole `worth`, the number of `draws` (0 if exact) and, for
     "least-core", the `excess`. Long work reports to `progress`, or else to standard error.
     """
-    rule = _rule(mechanism)
+    rule = rule_of(mechanism)
     sampling = Sampling(
         read_value("seed", seed, Seed),
         read_value("max_draws", max_draws, _Draws),
@@ -87,17 +85,6 @@ def divide(
     frame.attrs = {"worth": whole, "draws": len(draws) if len(draws) > 1 else 0}
     frame.attrs.update(figures.items())
     return frame
-
-
-def _rule(mechanism: Any) -> Rule:
-    if is_plugin(mechanism):
-        return guarded_rule(mechanism, Plugins().function(mechanism))
-    if not callable(mechanism):
-        require_choice("mechanism", mechanism, MECHANISMS)
-        return MECHANISMS[mechanism]
-    name = getattr(mechanism, "__name__", type(mechanism).__name__)
-    with users_code(name):
-        return guarded_rule(name, mechanism() if isinstance(mechanism, type) else mechanism)
 
 
 def _score(worth: Any, rows: int) -> Score:

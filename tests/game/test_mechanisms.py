@@ -233,3 +233,14 @@ def test_on_the_net_value_a_large_charge_makes_honesty_best():
     }.items():
         found = [mcfl.shares([*own, 4], net_value_cost=charge)[:-1].sum() for own in actions]
         assert found == pytest.approx(totals, abs=1e-4)
+
+
+def test_shares_and_divide_take_a_users_rule_in_every_form(root):
+    class Roots:
+        def __call__(self, sizes, v):
+            return v[sizes.sum()] * np.sqrt(sizes) / np.sqrt(sizes).sum()
+
+    for rule in (Roots, Roots(), Roots().__call__, f"{root}/models/rules.py:square_root"):
+        np.testing.assert_allclose(mcfl.shares([1, 4], lambda n: 3 * n, rule), [5, 10])
+        divided = mcfl.divide(lambda weights: 3 * weights.sum(1), [0, 1, 1, 1, 1], rule)
+        np.testing.assert_allclose(divided["payout"], [5, 10])
