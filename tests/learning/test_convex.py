@@ -210,6 +210,13 @@ def test_the_automatic_prior_suits_the_honest_rows_best(classes, width):
     assert 0 < np.argmax(worths) < 10
 
 
+def test_a_huge_useless_feature_does_not_end_the_search_for_a_prior():
+    x, y, x_validation, y_validation = table(2, 4)
+    dated = (np.column_stack([a, 1.7e9 + np.arange(90)]) for a in (x, x_validation))
+    y = np.where(np.arange(90) < 25, 1, y)  # Strong priors let the date learn this wrong base rate.
+    assert convex_value(next(dated), y, next(dated), y_validation, 2).model.prior < 100
+
+
 @pytest.mark.parametrize(("classes", "width"), KINDS)
 def test_a_fit_can_be_tuned_and_judged_on_other_rows(classes, width):
     data = table(classes, width)

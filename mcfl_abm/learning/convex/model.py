@@ -18,6 +18,7 @@ from mcfl_abm.value.scores import in_batches
 MAX_FEATURES = 4096
 MAX_MAGNITUDE = 1e12
 _SINGLE_UP_TO = 2000  # Of a row's squared length over the prior. Beyond it float32 is too coarse.
+_WEAK_PRIOR = 10  # Under stronger ones, a huge useless feature can hide what small ones tell.
 _CELLS_AT_ONCE, _CACHED_CELLS = 2**20, 2**14
 
 
@@ -120,7 +121,7 @@ class LinearModel:
 
         A prior p with weights 1 has the optimum of a prior 1 with weights 1 / p, so several are
         fitted side by side. The search goes down from the strong priors, which are quick to fit,
-        and ends once weaker ones have made the loss worse.
+        and ends once weak ones have made the loss worse.
         """
         top = np.ceil(2 * np.log10(len(self.honest) * self.moments.sum()))
         priors, start = 10 ** (np.arange(top, -3, -1) / 2), self.centre
@@ -132,7 +133,7 @@ class LinearModel:
             optima = minimise(objective, np.array([start] * len(weights), table.dtype))
             losses += _mean_losses(validation, optima).tolist()
             start = optima[-1]
-            if min(losses[-2:]) > 1.01 * min(losses):
+            if priors[part][-1] <= _WEAK_PRIOR and min(losses[-2:]) > 1.01 * min(losses):
                 break
         return float(priors[np.argmin(losses)])
 

@@ -11,7 +11,7 @@ from mcfl_abm.learning.convex.families import Family
 from mcfl_abm.types import Floats, Ints, Numbers
 
 # A last step may move the outputs by this much. Newton's leaves an error of about its square.
-_LAST_STEP, _LAST_NEWTON_STEP = 3e-6, 2e-3
+_LAST_STEP, _LAST_NEWTON_STEP = 1.5e-6, 2e-3
 
 
 @dataclass(frozen=True, eq=False)
