@@ -25,7 +25,7 @@ from mcfl_abm.scenario.files import IN_MEMORY
 from mcfl_abm.scenario.schema import Data
 from mcfl_abm.types import Floats
 
-_TABLE_SUFFIXES = (
+TABLE_SUFFIXES = (
     *(".csv", ".tsv", ".txt", ".data", ".xlsx", ".xls", ".ods", ".parquet", ".gz"),
     *(".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"),
 )
@@ -40,6 +40,11 @@ def read_source(options: Data) -> Records:
     if not os.path.exists(path):
         raise InputError(f'{path} does not exist. Give a table\'s path, or "digits".')
     return _completed(_read_arrays(path, options) or _read_table(path, options), options)
+
+
+def column_names(options: Data) -> list[str]:
+    """The headers of a table, before its owner and target are known."""
+    return list(_open_table(Path(options.source), options)[0].cells.columns)
 
 
 def read_object(data: Any, options: Data) -> Records:
@@ -163,7 +168,7 @@ def _open_folder(folder: Path, options: Data) -> tuple[Sheet, str]:
     paths = sorted(
         path
         for path in folder.iterdir()
-        if path.suffix.lower() in _TABLE_SUFFIXES and not path.name.startswith((".", "~$"))
+        if path.suffix.lower() in TABLE_SUFFIXES and not path.name.startswith((".", "~$"))
     )
     if not paths:
         raise InputError(f"{folder} holds no tables. Put one CSV or xlsx file per owner in it.")

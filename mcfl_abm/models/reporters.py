@@ -61,10 +61,11 @@ def new_collector() -> mesa.DataCollector:
     return mesa.DataCollector(MODEL_REPORTERS, of_agents)
 
 
-def play_rows(model: Any) -> Rows:
+def play_rows(model: Any, first_round: int = 0) -> Rows:
     """The collector's records, read as batch_run reads them: DataFrames cost more than the game."""
     collected = model.datacollector
-    columns = {k.removeprefix("announced_"): cells for k, cells in collected.model_vars.items()}
+    by_round = collected.model_vars.items()
+    columns = {key.removeprefix("announced_"): cells[first_round:] for key, cells in by_round}
     rounds = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     for row in rounds:  # batch_run would confuse the tables' names with its own parameters.
         row["mechanism"], row["identity_fee"] = row.pop("announced"), row.pop("fee")
@@ -76,11 +77,11 @@ def play_rows(model: Any) -> Rows:
             "mechanism": rounds[at]["mechanism"],
             **dict(zip(names, report, strict=True)),
         }
-        for at, records in enumerate(collected._agent_records.values())
+        for at, records in enumerate([*collected._agent_records.values()][first_round:])
         for _, _, *report in records
         if report[0] is not None
     ]
-    kept = model.round + 1  # Without the idle step after rest.
+    kept = model.round + 1 - first_round  # Without the idle step after rest.
     del owners[kept * len(model.owners) :]
     chances = [
         {key: row[key] for key in ("round", "mechanism", "owner")} | {"move": kind, "chance": own}

@@ -45,7 +45,7 @@ VALUE_KINDS: dict[str, type[ValueKind]] = {
 TOP_KEYS = [key for key in key_types(Scenario) if key not in (*SECTIONS, "value")]
 SECTION_KEYS = [f"{name}.{key}" for name, cls in SECTIONS.items() for key in key_types(cls)]
 
-_KEYS_OF_ONE_GAME = {
+KEYS_OF_ONE_GAME = {
     "splitting": [
         *(f"owners.{key}" for key in ("cheats", "forgery_cost", "outside_option")),
         *(f"platform.{key}" for key in ("net_value_cost", "weight_exponent", "duplicates")),
@@ -175,7 +175,7 @@ def _check_game(scenario: Scenario) -> None:
     """A key of the other game would be ignored, which its user cannot have meant."""
     other = "splitting" if scenario.game == "sharing" else "sharing"
     named = (scenario.owners.named or {}).values()
-    for key in _KEYS_OF_ONE_GAME[other]:
+    for key in KEYS_OF_ONE_GAME[other]:
         read, word = attrgetter(key), key.partition(".")[2]
         if read(scenario) != read(Scenario()) or any(getattr(own, word, None) for own in named):
             raise SettingError(

@@ -6,16 +6,14 @@ __all__ = ["federation", "trajectories"]
 
 
 def federation(model: Any) -> Any:
-    """The platform, the owners and their identities."""
+    """The platform, the owners and their identities. A click picks an owner."""
     from mcfl_abm.ui.components import OfModel
-    from mcfl_abm.ui.graph import federation_svg
 
-    return OfModel(model, federation_svg)
+    return OfModel(model, shows_owners=True)
 
 
 def trajectories(model: Any) -> Any:
-    """Each owner's samples, identities, payout, utility and regret by round."""
+    """The picked owner's moves, reasons, payout, utility and regret by round, among the others'."""
     from mcfl_abm.ui.components import OfModel
-    from mcfl_abm.ui.panels import trajectory_charts
 
-    return OfModel(model, trajectory_charts)
+    return OfModel(model, shows_owners=False)

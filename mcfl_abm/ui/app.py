@@ -2,13 +2,16 @@
 
 import json
 import os
+from collections.abc import Callable
 
 import solara
 
-from mcfl_abm.ui.components import STYLE
-from mcfl_abm.ui.live import LivePage
-from mcfl_abm.ui.replay import ReplayPage
+from mcfl_abm.ui.components import STYLE, SessionPage
+from mcfl_abm.ui.live import LiveSession
+from mcfl_abm.ui.replay import ReplaySession
 from mcfl_abm.ui.server import LAUNCH_VARIABLE
+from mcfl_abm.ui.session import Screen, Session
+from mcfl_abm.ui.settings import Settings
 
 
 @solara.component
@@ -18,10 +21,13 @@ def Layout(children: list[solara.Element]) -> None:
 
 @solara.component
 def Page() -> None:
-    launch = json.loads(os.environ[LAUNCH_VARIABLE])
     solara.Title("mcfl-abm")
     solara.Style(STYLE)
+    SessionPage(_new_session)
+
+
+def _new_session(query: str, publish: Callable[[Screen], None]) -> Session:
+    launch = json.loads(os.environ[LAUNCH_VARIABLE])
     if launch["is_replay"]:
-        ReplayPage(launch["source"])
-    else:
-        LivePage(launch["source"], launch["overrides"])
+        return ReplaySession(launch["source"], query, publish)
+    return LiveSession(Settings(launch["source"], launch["overrides"]), query, publish)

@@ -1,107 +1,138 @@
-"""The federation as a networkx graph. Places follow from owners' numbers, so they hold still."""
+"""The federation as a picture. Places follow from owners' numbers, so they hold still."""
 
 import cmath
 import math
-from collections.abc import Sequence
-from html import escape
+from collections.abc import Iterator
 
-import networkx as nx
 import numpy as np
+from markupsafe import Markup
 
-from mcfl_abm.analysis.style import OWNER_COLOURS, colour, short
-from mcfl_abm.errors import counted
-from mcfl_abm.ui.svg import card, picture
+from mcfl_abm.analysis.style import colour, short_names
+from mcfl_abm.types import Row
+from mcfl_abm.ui.markup import card, joined, legend, tag
+from mcfl_abm.ui.moves import in_order, kind_of, logged_move, move_colour
 from mcfl_abm.ui.view import View
 
-_WIDTH, _HEIGHT = 460, 400
-_CLUSTERS_UP_TO = 12  # Owners. More get a spoke each.
-_IN_A_CLUSTER, _ON_A_SPOKE = 60, 12
-_MOST_TIES = 400
+_BOX = "-180 -145 360 290"  # The platform is at 0, and places are complex numbers.
+_CLUSTERS_UP_TO = 12  # Owners. More get a spoke each, and no name beside it.
+_MOST_OWNERS, _MOST_TIES = 150, 400
+_IN_A_CLUSTER, _ON_A_SPOKE = 40, 6  # Dots. Further identities share them.
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
 
-def federation_graph(view: View) -> nx.Graph:
-    """Nodes have a complex `place`. An identity node may stand for several `identities`."""
-    count, largest = view.owner_count, max(row["size"] for row in view.now)
-    graph = nx.Graph()
-    graph.add_node("platform", place=0j, radius=31, samples=0)
-    for owner, row in enumerate(view.now):
-        way = cmath.rect(1, 2 * math.pi * owner / count - math.pi / 2 * (count > 2))
-        is_cluster = count <= _CLUSTERS_UP_TO
-        home = way * (66 if is_cluster else 100)
-        graph.add_node(owner, place=home, radius=min(7, 260 / count), samples=row["size"])
-        graph.add_edge("platform", owner)
-        shown = min(len(row["split"]), _IN_A_CLUSTER if is_cluster else _ON_A_SPOKE)
-        room = min(44, 125 * math.sin(math.pi / max(count, 2))) if is_cluster else 0
-        for k, bundle in enumerate(np.array_split(row["split"], shown) if shown else ()):
-            if is_cluster:
-                swirl = cmath.rect(math.sqrt((k + 0.5) / shown), k * _GOLDEN_ANGLE)
-                place, widest = way * 132 + 0.86 * room * swirl * (shown > 1), 0.62 * room
-            else:
-                place = way * (116 + 76 * (k + 0.5) / max(shown, 4))
-                widest = min(9, 340 / count)
-            radius = widest * math.sqrt(bundle.sum() / largest)
-            traits = {"samples": int(bundle.sum()), "identities": len(bundle)}
-            graph.add_node((owner, k), place=place, radius=max(radius, 1.7), **traits)
-            graph.add_edge(owner, (owner, k))
-    if len(view.ties) <= _MOST_TIES:
-        graph.add_edges_from(view.ties, is_tie=True)
-    return graph
+def federation_card(view: View, picked: int) -> Markup:
+    count = len(view.names)
+    evenly = np.linspace(0, count - 1, min(count, _MOST_OWNERS)).round().astype(int)
+    rows = {owner: view.row(owner) for owner in sorted({picked, *evenly.tolist()})}
+    start = -math.pi / 2 if count > 2 else 0
+    ways = {o: cmath.rect(1, start + 2 * math.pi * k / len(rows)) for k, o in enumerate(rows)}
+    homes = {o: way * (46 if count <= _CLUSTERS_UP_TO else 84) for o, way in ways.items()}
+    largest = max(row["size"] for row in rows.values())
+    labels = short_names(view.names, 12) if count <= _CLUSTERS_UP_TO else {}
 
-
-def federation_svg(view: View, picked: int | None = None) -> str:
-    graph, now, state = federation_graph(view), view.now, view.rounds[-1]
-    centre = complex(_WIDTH, _HEIGHT) / 2
-    at = {node: centre + place for node, place in graph.nodes(data="place")}
-
-    def disc(node: object, tip: str, extra: str = "") -> str:
-        return (
-            f'<circle cx="{at[node].real:.1f}" cy="{at[node].imag:.1f}" '
-            f'r="{graph.nodes[node]["radius"]:.1f}" {extra}><title>{escape(tip)}</title></circle>'
-        )
-
-    parts = [
-        f'<path d="M{at[a].real:.1f} {at[a].imag:.1f}L{at[b].real:.1f} {at[b].imag:.1f}" '
-        f'stroke="{"#999" if is_tie else "#ddd"}" stroke-width=".7"/>'
-        for a, b, is_tie in graph.edges(data="is_tie")
-    ]
-    parts.append(disc("platform", "The platform", f'fill="{colour(state["mechanism"])}"'))
-    parts.append(
-        _label(centre, ["platform"], 'fill="#fff" font-weight="bold" class="mcfl-platform"')
-    )
-    is_bundled = False
-    for owner, row in enumerate(now):
-        ink, many = OWNER_COLOURS[owner % 10], counted(row["identities"], "identity", "identities")
-        outline = f'fill="#fff" stroke="{"#000" if owner == picked else ink}" stroke-width="2"'
-        parts.append(disc(owner, f"{row['owner']}: {many}", f'class="mcfl-owner" {outline}'))
-        parts.append(f'<g class="mcfl-burst" fill="{ink}" style="--turn: {owner / len(now):.2f}">')
-        for node in (n for n in graph[owner] if isinstance(n, tuple)):
-            traits = graph.nodes[node]
-            is_bundled |= traits["identities"] > 1
-            tip = f"{row['owner']}: {counted(traits['samples'], 'sample')}"
-            parts.append(disc(node, tip, 'class="mcfl-identity"'))
-        parts.append("</g>")
-        if len(now) <= _CLUSTERS_UP_TO:
-            way = (at[owner] - centre) / abs(at[owner] - centre)
-            place = centre + complex(way.real * 200, way.imag * 188)
-            if abs(way.real) > 0.8 and len(now) <= 8:  # No room beside it, so go above or below.
-                place = centre + way * 140 + 56j * (1 if way.imag > -0.01 else -1)
-            brief = many if len(now) <= 8 else f"\u00d7 {row['identities']:,}"
-            parts.append(
-                _label(place, [short(row["owner"], 11), brief if row["provided"] else "gives none"])
+    parts = [*_links(view, rows, homes, picked), *_platform(view.state["mechanism"])]
+    for owner, row in rows.items():
+        ring = _disc(homes[owner], min(6.0, 220 / len(rows)), css="mcfl-ring")
+        dots = _identities(row, ways[owner], homes[owner], len(rows), largest)
+        name = _name(labels[row["owner"]], ways[owner], count) if labels else ""
+        parts.append(
+            tag(
+                "g",
+                *(*dots, ring, name),
+                css="mcfl-owner mcfl-picked" if owner == picked else "mcfl-owner",
+                color=move_colour(row["move"]),
+                data_owner=owner,
+                data_tip=f"{row['owner']}\n{logged_move(row)}",
             )
-        elif owner == picked:
-            parts.append(_label(complex(46, 16), [short(row["owner"], 14), many]))
-    title = "Rings are owners, dots identities, sized by samples"
-    if is_bundled:
-        title = "Rings are owners; a dot stands for several identities"
-    return card(title, picture(title, _WIDTH, _HEIGHT, parts), "mcfl-graph")
+        )
+    title = "Owners (rings) and their identities"
+    if len(rows) < count:
+        title = f"{len(rows)} of the {count:,} owners, and their identities"
+    keys = {
+        kind: tag("svg", _dot(0j, 4, kind), viewBox="-7 -7 14 14", color=move_colour(kind))
+        for kind in in_order(kind_of(row["move"]) for row in rows.values())
+    }
+    picture = tag("svg", *parts, viewBox=_BOX, role="img", aria_label=title)
+    return card(title, picture, legend(keys), css="mcfl-graph")
 
 
-def _label(place: complex, lines: Sequence[str], extra: str = "") -> str:
-    top = place.imag + 4 - 6 * (len(lines) - 1)
-    return "".join(
-        f'<text x="{place.real:.0f}" y="{top + 12 * k:.0f}" font-size="11" {extra}>'
-        f"{escape(line)}</text>"
-        for k, line in enumerate(lines)
-    )
+def _links(
+    view: View, rows: dict[int, Row], homes: dict[int, complex], picked: int
+) -> Iterator[Markup]:
+    yield from (_line(0j, home, "mcfl-link") for home in homes.values())
+    if len(view.ties) <= _MOST_TIES:
+        for a, b in view.ties:
+            if a in homes and b in homes:
+                yield _line(homes[a], homes[b], "mcfl-tie" if picked in (a, b) else "mcfl-link")
+    by_name = {row["owner"]: homes[owner] for owner, row in rows.items()}
+    for owner, row in rows.items():
+        if row["partner"] in by_name:
+            pair = homes[owner], by_name[row["partner"]]
+            yield _line(*pair, "mcfl-merger", stroke=move_colour("merge"))
+
+
+def _platform(mechanism: str) -> Iterator[Markup]:
+    yield _disc(0j, 29, fill="#444", stroke=colour(mechanism), stroke_width=3, data_tip=mechanism)
+    yield tag("text", "platform", y=4, css="mcfl-platform")
+
+
+def _identities(row: Row, way: complex, home: complex, owners: int, largest: int) -> list[Markup]:
+    """A dot for each identity, with an area that follows its real samples."""
+    sizes, is_cluster = np.asarray(row["split"], dtype=float), owners <= _CLUSTERS_UP_TO
+    most = _IN_A_CLUSTER if is_cluster else _ON_A_SPOKE
+    bundles = np.array_split(sizes, min(len(sizes), most)) if len(sizes) else []
+    kind = kind_of(row["move"])
+    dots = [(bundle.sum(), "honest" if kind == "clone" else kind) for bundle in bundles]
+    if kind == "clone":
+        dots += [(sizes.sum(), kind)] * (int(row["identities"]) - len(sizes))
+    room = min(30.0, 84 * math.sin(math.pi / max(owners, 2)))
+    links, shapes = [], []
+    for k, (samples, look) in enumerate(dots):
+        if is_cluster:
+            swirl = cmath.rect(math.sqrt((k + 0.5) / len(dots)), k * _GOLDEN_ANGLE)
+            place, widest = way * 92 + 0.86 * room * swirl * (len(dots) > 1), 0.5 * room
+        else:
+            place, widest = way * (92 + 50 * (k + 0.5) / max(len(dots), 3)), min(6, 250 / owners)
+        links.append(_line(home, place, "mcfl-link"))
+        radius = max(1.8, widest * math.sqrt(samples / largest))
+        shapes.append(tag("g", _dot(place, radius, look), css="mcfl-identity"))
+    return links + shapes
+
+
+def _dot(place: complex, radius: float, kind: str) -> Markup:
+    """Made-up rows are a halo round the real ones; an identity with none of its own is hollow."""
+    real = _disc(place, radius, fill="currentColor")
+    hollow = {"fill": "#fff", "stroke": "currentColor", "stroke_width": 1.4}
+    if kind in ("copy", "disguise"):
+        dashes = "3 2" if kind == "disguise" else None
+        return joined(_disc(place, 1.5 * radius, stroke_dasharray=dashes, **hollow), real)
+    if kind == "junk":
+        spikes = (cmath.rect(radius * (1.7 - k % 2 * 0.7), k * math.pi / 8) for k in range(16))
+        points = " ".join(_xy(place + spike) for spike in spikes)
+        return joined(tag("polygon", points=points, **hollow), real)
+    if kind == "clone":
+        corner, side = place - 0.85 * radius * (1 + 1j), 1.7 * radius
+        return tag("rect", x=corner.real, y=corner.imag, width=side, height=side, **hollow)
+    return _disc(place, radius, **hollow) if kind in ("freeride", "leave") else real
+
+
+def _name(label: str, way: complex, owners: int) -> Markup:
+    """Above or below the cluster where there is room, and else beside it."""
+    place = way * 92 + (42j if way.imag > -0.01 else -40j)
+    if owners > 8:
+        place = complex(way.real * 143, way.imag * 128)
+    elif abs(way.real) > 0.1:
+        place += math.copysign(36, way.real)
+    return tag("text", label, x=place.real, y=place.imag + 4)
+
+
+def _disc(place: complex, radius: float, **attributes: object) -> Markup:
+    return tag("circle", cx=place.real, cy=place.imag, r=radius, **attributes)
+
+
+def _line(start: complex, end: complex, css: str, **attributes: object) -> Markup:
+    return tag("path", d=f"M{_xy(start)}L{_xy(end)}", css=css, **attributes)
+
+
+def _xy(place: complex) -> str:
+    return f"{place.real:.1f},{place.imag:.1f}"

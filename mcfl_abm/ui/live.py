@@ -1,148 +1,203 @@
-"""The page for a live model: its controls and its panels."""
+"""A tab with a live model."""
 
 from collections.abc import Callable
-from html import escape
-from typing import Any, get_args
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from time import monotonic
+from typing import Any
 
-import solara
-
-from mcfl_abm.assembly.strategies import strategy_names
-from mcfl_abm.errors import InputError
-from mcfl_abm.plugins import short_name
+from mcfl_abm.analysis.formatting import MISSING
+from mcfl_abm.assembly.workshop import Workshop
+from mcfl_abm.errors import InputError, shown
+from mcfl_abm.game.protocol import Snapshot
+from mcfl_abm.models.reporters import play_rows
 from mcfl_abm.scenario.files import builtin_names, load_scenario
-from mcfl_abm.scenario.overrides import assignment_value, flattened, parse_assignment
-from mcfl_abm.scenario.parse import VALUE_KINDS, plugins_of, rules_of, to_dict
-from mcfl_abm.scenario.schema import Aggregation
+from mcfl_abm.scenario.overrides import parse_assignment
+from mcfl_abm.scenario.parse import plugins_of
+from mcfl_abm.types import Rows
 from mcfl_abm.ui import panels
-from mcfl_abm.ui.components import download, html, table_downloads
-from mcfl_abm.ui.graph import federation_svg
-from mcfl_abm.ui.session import Session, State
-
-_TYPED = {
-    "owners.count": "Owners",
-    "owners.max_identities": "Identity cap",
-    "owners.data_cost": "Data cost",
-    "owners.identity_cost": "Identity cost",
-    "platform.identity_fee": "Identity fee",
-    "platform.sync_cost": "Sync cost",
-    "seed": "Seed",
-}
-_MECHANISM, _AGGREGATION, _MORE = "platform.mechanisms", "training.aggregation", "more"
+from mcfl_abm.ui.fields import Group, choice, group, switch
+from mcfl_abm.ui.inspector import Board, inspector, owners_board
+from mcfl_abm.ui.measuring import Measurer
+from mcfl_abm.ui.own_table import OwnTable
+from mcfl_abm.ui.played import Played
+from mcfl_abm.ui.reasons import reasons_card
+from mcfl_abm.ui.session import TABLES, Screen, Session, explained
+from mcfl_abm.ui.settings import SWITCHABLE, Settings, typed_value
+from mcfl_abm.ui.view import View
 
 
-@solara.component
-def LivePage(source: str, overrides: dict[str, Any]) -> None:
-    _, redraw = solara.use_state(State())
+class LiveSession(Session):
+    """A change makes a new model first, and replaces the old one only if that succeeds."""
 
-    def start() -> Session:
-        return Session(plugins_of(load_scenario(source, overrides)), redraw)
+    played: Played
 
-    session = solara.use_memo(start, [])
-    solara.use_effect(lambda: (session.reset(source, overrides), session.close)[1], [])
-    state = session.state
-    with solara.Div(classes=["mcfl-page"]):
-        with solara.Div(classes=["mcfl-side"]):
-            html("<h1>mcfl-abm</h1>Press Play, then switch the mechanism.")
-            Controls(session, state, source, overrides)
-        with solara.Div(classes=["mcfl-main"]):
-            _board(session, state)
+    def __init__(self, launch: Settings, query: str, publish: Callable[[Screen], None]) -> None:
+        super().__init__(query, publish)
+        self._launch, self._workshop = launch, Workshop()
+        self._trusted = set(plugins_of(load_scenario(launch.source, launch.changes)))
+        self._measurer = Measurer(self._workshop)
+        self._measured: tuple[Snapshot, Future[Rows]] | None = None
+        self._scenarios = {name: Settings(name) for name in builtin_names()}
+        self._remember(launch)
+        self._table, self._switches_mid_run = OwnTable(Path.cwd()), True
 
+    def close(self) -> None:
+        super().close()
+        self._measurer.close()
 
-@solara.component
-def Controls(session: Session, state: State, source: str, overrides: dict[str, Any]) -> None:
-    """A change takes effect at once. Reset keeps every setting."""
-    name, set_name = solara.use_state(source)
-    typed, set_typed = solara.use_state(dict[str, str]())
-    mid_run = solara.use_reactive(True)
+    def downloads(self) -> dict[str, Callable[[], bytes]]:
+        files = {f"{table}.csv": partial(self._csv, table) for table in TABLES}
+        return {**files, "scenario.toml": lambda: self.ask(self.played.scenario_file)}
 
-    def restart(name: str, typed: dict[str, str]) -> None:
-        set_name(name)
-        set_typed(typed)
-        try:
-            session.reset(name, (overrides if name == source else {}) | _overrides(typed))
-        except InputError as error:
-            session.complain(error)
+    def do_reset(self) -> None:
+        self._start(self.played.restarted())
+        self.is_playing = False
 
-    def change(key: str, text: str) -> None:
-        if key == _MECHANISM and mid_run.value and state.view and len(state.view.rounds) > 1:
-            set_typed(typed | {key: text})
-            session.announce(text)
+    def do_set(self, key: str, value: Any) -> None:
+        """An empty value goes back to the scenario's own."""
+        played, value = self.played, None if value == "" else value
+        if value is not None and key in SWITCHABLE and self._switches_mid_run and played.view.round:
+            was_at_rest = played.model.status is not None
+            self.played.switch(key, value)
+            self.is_playing |= was_at_rest
         else:
-            restart(name, typed | {key: text})
+            self._start(played.restarted().changed(played.with_parameters(key, value)))
 
-    known = flattened(to_dict(state.scenario), depth=1) if state.scenario else {}
-    known |= {"owners.count": state.view.owner_count} if state.view else {}
+    def do_type(self, key: str, text: str) -> None:
+        self.do_set(key, typed_value(key, text))
 
-    game = known.get("game", "splitting")
+    def do_assign(self, text: str) -> None:
+        words = [word for word in text.split(";") if word.strip()]
+        changes = {parse_assignment(word)[0]: word.partition("=")[2] for word in words}
+        if changes:
+            values = {key: typed_value(key, value) for key, value in changes.items()}
+            self._start(self.played.restarted().changed(values))
 
-    def shown(key: str) -> str:
-        value = known.get(key, "")
-        value = value[0] if key in (_MECHANISM, _AGGREGATION) and value else value
-        return typed.get(key, "varies" if isinstance(value, dict | list) else str(value))
+    def do_mid_run(self, is_on: bool) -> None:
+        self._switches_mid_run = is_on
 
-    def select(label: str, key: str, choices: list[str]) -> None:
-        _select(label, shown(key), choices, lambda text: change(key, text))
+    def do_scenario(self, label: str) -> None:
+        before = self.played.settings
+        self._start(self._scenarios[label])
+        if before.is_users_own:
+            self.notice = f"{label} does not use {before.label}, which stays under Scenario."
 
-    ready = state.view is not None and not state.is_loading
-    can_move = ready and state.view is not None and (state.view.status is None or state.coming)
-    with solara.Div(classes=["mcfl-buttons"]):
-        label, press = ("Pause", session.pause) if state.is_playing else ("Play", session.play)
-        solara.Button(label, on_click=press, color="primary", disabled=not can_move)
-        solara.Button("Step", on_click=session.step, disabled=not can_move or state.is_playing)
-        solara.Button("Reset", on_click=lambda: restart(name, typed))
-    select("Mechanism", _MECHANISM, [*rules_of(game), *known.get(_MECHANISM, ())])
-    solara.Checkbox(label="Switch mid-run", value=mid_run)
-    _select("Scenario", name, [source, *builtin_names()], lambda other: restart(other, {}))
-    if known.get(_AGGREGATION):
-        select("Aggregation", _AGGREGATION, list(get_args(Aggregation)))
-    select("Value curve", "value.kind", list(VALUE_KINDS))
-    select("Strategy", "owners.strategy", strategy_names(game == "sharing"))
-    with solara.Div(classes=["mcfl-pairs"]):
-        for key, label in _TYPED.items():
-            solara.InputText(label, shown(key), lambda text, key=key: change(key, text))
-    solara.InputText("More: key=value; ...", shown(_MORE), lambda text: change(_MORE, text))
-    if state.view and state.why:
-        names = [row["owner"] for row in state.view.now]
-        solara.Select(
-            "Explain owner",
-            names,
-            names[state.why.owner],
-            lambda owner: session.pick(names.index(owner)),
+    def do_browse(self, place: str) -> None:
+        self._table = self._table.at(place)
+        self.do_sheet("")
+
+    def do_sheet(self, sheet: str) -> None:
+        self.say_busy("Reading the table…")
+        self._table = replace(self._table, sheet=sheet.strip(), columns=())
+        self._table = self._table.with_columns()
+
+    def do_column(self, role: str, name: Any) -> None:
+        self._table = replace(self._table, **{role: name})
+
+    def do_open_table(self) -> None:
+        self._workshop.sources.clear()  # The file may have been mended since it was last read.
+        self._start(Settings("digits", self._table.keys()))
+
+    def _open(self, asked: dict[str, Any]) -> None:
+        try:
+            self._restore(asked)
+        except (InputError, TypeError, ValueError, KeyError) as error:
+            self._start(self._launch)
+            self.error = f"The address cannot be followed, so this is the first scenario. {error}"
+
+    def _restore(self, asked: dict[str, Any]) -> None:
+        """Play is a function of the settings, so a run is brought back by playing it again."""
+        last, switches = int(asked.pop("round", 0)), asked.pop("switches", [])
+        source = asked.pop("scenario", None)
+        if source not in (None, self._launch.source, *builtin_names()):
+            raise InputError(f"{shown(source)} is not built in. Name it when you start `mcfl ui`.")
+        self._start((Settings(source) if source else self._launch).changed(asked))
+        for round_, key, value in [*switches, (last, None, None)]:
+            while (model := self.played.model).status is None and model.round < round_:
+                self.say_busy("Playing again up to where you were", model.round, last)
+                self._advance(round_ - model.round, monotonic() + 1)
+            if key is not None:
+                self.played.switch(key, value)
+
+    def _start(self, settings: Settings) -> None:
+        self.say_busy("Setting up…")
+        self.played = Played(settings, self._workshop, self._trusted)
+        self._remember(settings)
+
+    def _remember(self, settings: Settings) -> None:
+        if settings.is_users_own:
+            self._scenarios = {settings.label: settings} | self._scenarios
+            self._scenarios[settings.label] = settings
+
+    def _advance(self, rounds: int, deadline: float) -> None:
+        self.played.advance(rounds, deadline)
+
+    @property
+    def view(self) -> View:
+        return self.played.view
+
+    @property
+    def _can_move(self) -> bool:
+        return self.played.model.status is None
+
+    @property
+    def _most_rounds(self) -> int:
+        return self.played.model.setting.scenario.max_rounds
+
+    def _address(self) -> dict[str, Any]:
+        played = self.played
+        progress = {"switches": played.switches or None, "round": played.view.round or None}
+        return {"scenario": played.settings.source, **played.settings.changes, **progress}
+
+    def _groups(self) -> list[Group]:
+        played, rules = self.played, self.played.rules
+        labels = {label: label for label in self._scenarios}
+        first = group(
+            "",
+            choice("Scenario", ["scenario"], played.settings.label, labels),
+            played.controls.mechanism(rules.mechanism),
+            switch("Switch rules mid-run", ["mid_run"], self._switches_mid_run),
         )
+        own = group("Your own table", *self._table.fields(), is_open=False)
+        return [first, own, *played.controls.groups(rules)]
 
+    def _board(self) -> Board:
+        played, model, view = self.played, self.played.model, self.played.view
+        pending = "…" if self.is_playing else "training…"
+        if not self.is_playing and (measuring := self._measuring()).done():
+            if error := measuring.exception():
+                self.error, pending = self.error or explained(error), MISSING
+            else:
+                rows = measuring.result()
+                view = replace(view, summary=rows["summary"][0], training=rows.get("training", ()))
+        timeline = self.timeline(view)
+        imitate_by = model.setting.scenario.owners.imitate_by
+        reasons = reasons_card(timeline, imitate_by, model.owners[timeline.picked])
+        return owners_board(timeline, self.order) | {
+            "status": panels.status_line(view, played.rules != model.platform.rules),
+            "warnings": played.warnings,
+            "figures": panels.tiles(view, pending),
+            "inspector": inspector(timeline, reasons),
+            "below": panels.training_card(view),
+        }
 
-def _select(label: str, value: str, choices: list[str], change: Callable[[str], None]) -> None:
-    by_label = {short_name(choice): choice for choice in (*choices, value)}
-    solara.Select(label, list(by_label), short_name(value), lambda text: change(by_label[text]))
+    def _measuring(self) -> Future[Rows]:
+        """The present round's summary. The screen is drawn again when it is ready."""
+        model = self.played.model
+        if self._measured is None or self._measured[0] is not model.platform.snapshot:
+            if self._measured is not None:
+                self._measured[1].cancel()
+            future = self._measurer.measure(model.setting, model.platform.snapshot)
+            future.add_done_callback(lambda _: self.later(lambda: None))
+            self._measured = model.platform.snapshot, future
+        return self._measured[1]
 
-
-def _overrides(typed: dict[str, str]) -> dict[str, Any]:
-    more = (text for text in typed.get(_MORE, "").split(";") if text.strip())
-    given = {
-        key: text for key, text in typed.items() if key != _MORE and text not in ("", "varies")
-    }
-    found = {key: assignment_value(key, text) for key, text in given.items()}
-    return found | dict(map(parse_assignment, more))
-
-
-def _board(session: Session, state: State) -> None:
-    view, why = state.view, state.why
-    with solara.Div(classes=["mcfl-top"]):
-        if state.is_loading:
-            html('<div class="mcfl-status">Setting up…</div>')
-        elif view:
-            html(panels.status_line(view, state.coming))
-            table_downloads(session.csv)
-            download("scenario.toml", session.scenario_file)
-    errors = (
-        [f'<div class="mcfl-error" role="alert">{escape(state.error)}</div>'] if state.error else []
-    )
-    html("".join(errors + [f'<div class="mcfl-warning">{escape(w)}</div>' for w in state.warnings]))
-    if view is None or why is None:
-        return
-    html(panels.tiles(view))
-    with solara.Div(classes=["mcfl-middle"]):
-        html(federation_svg(view, why.owner))
-        platform = panels.bill_chart(view) + panels.training_chart(view)
-        html(platform + panels.reason_charts(view, why), "mcfl-four")
-    html(panels.trajectory_charts(view, why.owner))
+    def _csv(self, table: str) -> bytes:
+        if table in ("rounds", "owners"):
+            rows = self.ask(lambda: play_rows(self.played.model))
+        else:
+            rows = self.ask(self._measuring).result()
+        return self.played.csv(table, rows.get(table, []))

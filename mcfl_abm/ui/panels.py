@@ -1,118 +1,117 @@
-"""The page's panels as HTML. Every piece of users' text is escaped here or in svg.py."""
+"""The panels that describe a whole arm: its state, its figures, its owners and its training."""
 
-from dataclasses import dataclass
-from html import escape
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from mcfl_abm.analysis.formatting import SCORE_LABELS, figure, show_score, words
-from mcfl_abm.analysis.style import OWNER_COLOURS, colour, short
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from mcfl_abm.analysis.formatting import MISSING, SCORE_LABELS, figure, show_score, words
+from mcfl_abm.analysis.reports.glossary import meaning
+from mcfl_abm.analysis.style import colour, short_names
 from mcfl_abm.rounding import without_noise
-from mcfl_abm.ui.svg import Line, Point, chart, note
+from mcfl_abm.ui.charts import Axis, Plot
+from mcfl_abm.ui.markup import card, joined, tag
+from mcfl_abm.ui.moves import move_colour
 from mcfl_abm.ui.view import View
 
-TRAJECTORIES = ("provided", "identities", "payout", "utility", "regret")
+OWNER_COLUMNS = ("owner", "move", "payout", "utility", "regret")
+_MOST_ROWS = 200
 _ENDINGS = {
-    None: "owners are still responding",
+    None: "play goes on",
     "equilibrium": "at rest, and no owner has regret",
     "stalled": "at rest, though some owners have regret",
     "cycle": "play goes round in a cycle",
-    "max_rounds": "stopped at max_rounds",
+    "max_rounds": "the last round that is played",
 }
-_PENDING = "training…"
+_TRAINED = {"n_sync": "Synchronisations", "sync_cost": "Training bill"}
+_EXTRAS = (  # A group is shown where its last figure is defined.
+    ("equilibria", "price_of_anarchy"),
+    ("worst_loss", "core_certificate"),
+    ("net_welfare", "data_gain"),
+)
 
 
-@dataclass(frozen=True)
-class Reasons:
-    """An owner's utility around its choice, against the rivals it faced when it chose."""
-
-    owner: int
-    by_identities: list[Point]
-    by_amount: list[Point]
-    identities: int
-    amount: int
-    utility: float
+def status_line(view: View, is_changing: bool = False) -> Markup:
+    mechanism, ending = view.state["mechanism"], view.status if view.is_at_end else None
+    text = "new rules apply from the next round" if is_changing else _ENDINGS.get(ending, ending)
+    rule = tag("b", mechanism, style=f"border-color: {colour(mechanism)}")
+    guards = view.safeguards(view.round)
+    return joined(rule, f" ({guards})" if guards else "", f", round {view.round}: {text}")
 
 
-def status_line(view: View, coming: str | None = None) -> str:
-    state = view.rounds[-1]
-    rule = f" with {escape(view.aggregation)}" if view.aggregation else ""
-    ending = f"{coming} applies from the next round" if coming else _ENDINGS[view.status]
-    return (
-        f'<div class="mcfl-status"><b style="color: {colour(state["mechanism"])}">'
-        f"{escape(state['mechanism'])}</b>{rule}, round {state['round']}: {escape(ending)}</div>"
-    )
-
-
-def tiles(view: View, pending: str = _PENDING) -> str:
-    state, summary = view.rounds[-1], view.summary
+def figures(view: View, pending: str) -> dict[str, str]:
+    """The headline figures. Those that need training are `pending` until there is a summary."""
+    state, summary = view.state, view.summary if view.is_at_end else None
     shown = {words(key): figure(state[key]) for key in ("identities", "samples", "value")}
     shown["Paid"] = figure(without_noise(state["paid"], abs(state["value"])))
-    labels = {"n_sync": "Synchronisations", "sync_cost": "Training bill"}
-    for key, label in (labels | {"system_efficiency": "Efficiency"}).items():
+    for key, label in (_TRAINED | {"system_efficiency": "Efficiency"}).items():
         shown[label] = pending if summary is None else figure(summary.get(key))
+    if state["samples"] == state["identities"] == 0:  # With nobody there, nothing is trained.
+        shown |= dict.fromkeys(_TRAINED.values(), "0")
+    known = {key: value for key, value in (summary or {}).items() if pd.notna(value)}
     for score, label in SCORE_LABELS.items():
-        found = (summary or {}).get(f"test_{score}")
-        if found is not None and found == found:
-            shown[label[0].upper() + label[1:]] = show_score(score, found)
-    if summary and (summary.get("equilibria") or 0) > 0:
-        for key in ("equilibria", "price_of_anarchy"):
-            shown[words(key)] = figure(summary[key])
-    if summary and (summary.get("core_certificate") or 0) > 0:
-        for key in ("worst_loss", "core_certificate"):
-            shown[words(key)] = figure(summary[key])
-    if summary and (summary.get("data_gain") or 0) > 0:
-        shown |= {words(key): figure(summary[key]) for key in ("net_welfare", "data_gain")}
+        if f"test_{score}" in known:
+            shown[label[0].upper() + label[1:]] = show_score(score, known[f"test_{score}"])
+    for group in (group for group in _EXTRAS if group[-1] in known):
+        shown |= {words(key): figure(known.get(key)) for key in group}
+    return shown
+
+
+def tiles(view: View, pending: str) -> Markup:
     cells = (
-        f'<div><span>{label}</span><b data-tile="{label}">{text}</b></div>'
-        for label, text in shown.items()
+        tag("div", tag("span", label), tag("b", text, data_tile=label), data_tip=meaning(label))
+        for label, text in figures(view, pending).items()
     )
-    return f'<div class="mcfl-tiles">{"".join(cells)}</div>'
+    return tag("div", *cells, css="mcfl-tiles")
 
 
-def trajectory_chart(view: View, metric: str, picked: int | None = None) -> str:
-    lines = [
-        Line(
-            row["owner"],
-            OWNER_COLOURS[owner % 10],
-            [(then["round"], then[metric]) for then in view.owners[owner :: view.owner_count]],
-            is_faint=owner != picked,
-        )
-        for owner, row in enumerate(view.now)
-    ]
-    own = "" if picked is None else f": {figure(view.now[picked][metric])}"
-    return chart(words(metric) + own, "Round", lines)
+def arms_table(arms: Mapping[str, View], chosen: str) -> Markup:
+    """A row of figures for each arm. Only an arm's last round was trained on."""
+    found = {name: figures(view, MISSING) for name, view in arms.items()}
+    labels = list(dict.fromkeys(label for own in found.values() for label in own))
+    rows = [tag("tr", *(tag("th", text, data_tip=meaning(text)) for text in ("Arm", *labels)))]
+    for index, (name, own) in enumerate(found.items()):
+        cells = (tag("td", own.get(label, MISSING), data_tile=label) for label in labels)
+        button = tag("button", name, style=f"border-color: {colour(name)}")
+        css = "mcfl-picked" if name == chosen else None
+        rows.append(tag("tr", tag("td", button), *cells, data_arm=index, css=css))
+    return tag("table", *rows, css="mcfl-table mcfl-arms")
 
 
-def trajectory_charts(view: View, picked: int | None = None) -> str:
-    charts = (trajectory_chart(view, metric, picked) for metric in TRAJECTORIES)
-    return f'<div class="mcfl-row">{"".join(charts)}</div>'
+def owner_table(view: View, picked: int, order: str) -> dict[str, Any]:
+    """`order` is a column, with a minus sign for largest first. The picked owner always shows."""
+    column, is_falling = order.removeprefix("-"), order.startswith("-")
+    keys = np.arange(len(view.names)) if column == "owner" else view.owners[column][view.round]
+    ranked = pd.Series(keys).sort_values(ascending=not is_falling, kind="stable").index.tolist()
+    shown = ranked[:_MOST_ROWS] if picked in ranked[:_MOST_ROWS] else [picked, *ranked[:_MOST_ROWS]]
+    labels, rows = short_names((view.names[owner] for owner in shown), 14), []
+    for owner in shown:
+        name, move, *amounts = (view.owners[key][view.round, owner] for key in OWNER_COLUMNS)
+        cells = {"label": labels[name], "move": move, "amounts": [*map(figure, amounts)]}
+        rows.append({"owner": owner, "name": name, "colour": move_colour(move), **cells})
+    sorting = "descending" if is_falling else "ascending"
+    left_out = len(ranked) - len(shown)
+    return {
+        "columns": [
+            {"key": key, "label": words(key), "sorted": sorting if key == column else "none"}
+            for key in OWNER_COLUMNS
+        ],
+        "rows": rows,
+        "picked": picked,
+        "rest": f"{left_out:,} more: sort to bring them up." if left_out else "",
+    }
 
 
-def training_chart(view: View, pending: str = _PENDING) -> str:
-    title, rule = "Training loss at each sync", view.aggregation or view.rounds[-1]["mechanism"]
-    if view.summary is None:
-        return note(title, pending)
-    if not view.training:
-        return note(title, "Nothing was trained.")
-    points = [(row["step"], row["train_loss"]) for row in view.training]
-    return chart(title, "Step", [Line(rule, colour(rule), points)])
-
-
-def bill_chart(view: View) -> str:
-    line = Line("Training bill", "#222", sorted(view.bills.items()))
-    return chart(line.name, "Round", [line]) if view.bills else note(line.name, _PENDING)
-
-
-def reason_charts(view: View, why: Reasons) -> str:
-    name, ink = short(view.now[why.owner]["owner"], 12), OWNER_COLOURS[why.owner % 10]
-    return "".join(
-        chart(
-            f"Utility that {name} foresaw",
-            label,
-            [Line(name, ink, points)],
-            (x, why.utility),
-        )
-        for label, points, x in (
-            ("Identities (○ its choice)", why.by_identities, why.identities),
-            ("Samples given (○ its choice)", why.by_amount, why.amount),
-        )
-    )
+def training_card(view: View, peers: Sequence[View] = ()) -> Markup:
+    if not (view.training and view.is_at_end):
+        return Markup()
+    everything = [row for arm in (view, *peers) for row in arm.training]
+    x = Axis.of_counts(max(row["step"] for row in everything))
+    y = Axis.of_values(np.array([row["train_loss"] for row in everything], dtype=float))
+    steps, losses = (np.array([r[key] for r in view.training]) for key in ("step", "train_loss"))
+    plot, title = Plot(steps, x, y), "Training loss at each synchronisation"
+    tips = [f"Step {step}: {figure(loss)}" for step, loss in zip(steps, losses, strict=True)]
+    line = plot.line(losses.astype(float), colour(view.state["mechanism"]), 2)
+    return card(title, plot.drawn(title, line, tips=tips, x_name="step"), css="mcfl-chart")

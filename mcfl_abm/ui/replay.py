@@ -1,60 +1,163 @@
-"""The page for a saved run, or one run of a sweep. It only reads tables."""
+"""A tab with a saved run, or one run of a sweep. It only reads tables."""
 
-from html import escape
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-import solara
+import pandas as pd
 
 from mcfl_abm.analysis.export import to_csv
-from mcfl_abm.analysis.formatting import words
+from mcfl_abm.analysis.formatting import level
+from mcfl_abm.analysis.readable import readable
+from mcfl_abm.analysis.style import short
+from mcfl_abm.game.moves import Move
 from mcfl_abm.store.results import Results, load
 from mcfl_abm.ui import panels
-from mcfl_abm.ui.components import html, table_downloads
-from mcfl_abm.ui.graph import federation_svg
+from mcfl_abm.ui.fields import Group, choice, group, slider
+from mcfl_abm.ui.inspector import Board, inspector, owners_board
+from mcfl_abm.ui.markup import joined, tag
+from mcfl_abm.ui.reasons import reasons_card
+from mcfl_abm.ui.session import TABLES, Screen, Session
+from mcfl_abm.ui.timeline import METRICS
 from mcfl_abm.ui.view import View
 
-_UNTRAINED = "-"  # Only the start and the end of play are trained on.
+
+class ReplaySession(Session):
+    """One arm is inspected at a time, on scales that hold all of them."""
+
+    _rewinds = True
+
+    def __init__(self, folder: str, query: str, publish: Callable[[Screen], None]) -> None:
+        super().__init__(query, publish)
+        self._folder = folder
+        self._levels: dict[str, dict[str, Any]] = {}  # A sweep's values of each key, by label.
+        self._run: dict[str, str] = {}
+        self._arms: dict[str, View] = {}
+        self._arm, self._metric = "", "utility"
+        self._round: int | None = None  # None for the last.
+
+    def downloads(self) -> dict[str, Callable[[], bytes]]:
+        def csv(table: str) -> bytes:
+            return to_csv(getattr(self._results, table)).encode("utf-8-sig")
+
+        return {f"{table}.csv": partial(csv, table) for table in TABLES}
+
+    def do_reset(self) -> None:
+        self._round, self.is_playing = 0, False
+
+    def do_round(self, round_: int) -> None:
+        self._round = max(0, round_)
+
+    def do_arm(self, index: int) -> None:
+        self._arm = list(self._arms)[index]
+
+    def do_metric(self, metric: str) -> None:
+        self._metric = metric
+
+    def do_run(self, key: str, label: str) -> None:
+        self._load(self._run | {key: label})
+
+    def _open(self, asked: dict[str, Any]) -> None:
+        index = load(self._folder, columns=[])
+        for key in [*index.swept, "seed"] if index.is_sweep else []:
+            self._levels[key] = {level(own): own for own in index.runs[key].unique().tolist()}
+        self._arm = str(asked.get("arm", ""))
+        self._metric = next((m for m in METRICS if m == asked.get("compare")), self._metric)
+        if isinstance(asked.get("round"), int):
+            self.do_round(asked["round"])
+        run = {}
+        for key, levels in self._levels.items():
+            labels = (label for label, own in levels.items() if own == asked.get(key))
+            run[key] = next(labels, next(iter(levels)))
+        self._load(run)
+
+    def _load(self, run: dict[str, str]) -> None:
+        self._results, self._run = load(self._folder, where=self._values(run)), run
+        shown = readable(self._results)
+        self._arms = {arm: _view_of(shown, arm) for arm in shown.summary["arm"]}
+
+    def _values(self, run: dict[str, str]) -> dict[str, Any]:
+        return {key: self._levels[key][label] for key, label in run.items()}
+
+    def _advance(self, rounds: int, deadline: float) -> None:
+        self._round = self._now + rounds
+
+    @property
+    def view(self) -> View | None:
+        return self._arms.get(self._chosen)
+
+    @property
+    def _chosen(self) -> str:
+        return self._arm if self._arm in self._arms else next(iter(self._arms), "")
+
+    @property
+    def _now(self) -> int:
+        return self._most_rounds if self._round is None else min(self._round, self._most_rounds)
+
+    @property
+    def _can_move(self) -> bool:
+        return self._now < self._most_rounds
+
+    @property
+    def _most_rounds(self) -> int:
+        return max((view.last_round for view in self._arms.values()), default=0)
+
+    def _address(self) -> dict[str, Any]:
+        looking = {"arm": self._arm or None, "round": self._now if self._can_move else None}
+        compared = None if self._metric == "utility" else self._metric
+        return self._values(self._run) | looking | {"compare": compared}
+
+    def _groups(self) -> list[Group]:
+        looking = [
+            slider("Round", ["round"], self._now, self._most_rounds),
+            choice("Compare arms by", ["metric"], self._metric, METRICS),
+        ]
+        run = [
+            choice(key, ["run", key], label, {own: own for own in self._levels[key]})
+            for key, label in self._run.items()
+        ]
+        return [group(f"Replay of {Path(self._folder).resolve().name}", *looking, *run)]
+
+    def _board(self) -> Board:
+        if not self._arms:
+            return {"warnings": ["This run failed, or has not been done yet."]}
+        arms = {n: replace(v, round=min(self._now, v.last_round)) for n, v in self._arms.items()}
+        view, peers = arms[self._chosen], list(arms.values())
+        timeline = self.timeline(view, *peers)
+        given = self._results.manifest["scenario"].get("owners", {}).get("imitate_by", "utility")
+        reasons = reasons_card(timeline, self._run.get("owners.imitate_by", given), None)
+        below = [panels.training_card(view, peers)]
+        if len(arms) > 1:
+            title = f"{METRICS[self._metric]} of {short(timeline.name, 40)} in every arm"
+            charts = (self.timeline(v, *peers).chart(self._metric, n) for n, v in arms.items())
+            below = [tag("h2", title), *charts, *below]
+        return owners_board(timeline, self.order) | {
+            "status": panels.status_line(view),
+            "figures": panels.arms_table(arms, self._chosen),
+            "inspector": inspector(timeline, reasons),
+            "below": joined(*below),
+        }
 
 
-@solara.component
-def ReplayPage(folder: str) -> None:
-    index = solara.use_memo(lambda: load(folder, columns=[]), [])
-    keys = [*index.swept, "seed"] if index.is_sweep else []
-    choice, choose = solara.use_state({key: index.runs[key].tolist()[0] for key in keys})
-    results = solara.use_memo(lambda: load(folder, where=choice), [choice])
-    last_round = int(max(results.summary["rounds"], default=0))
-    wanted, set_round = solara.use_state(10**9)
-    now = min(wanted, last_round)
-    metrics = {words(metric): metric for metric in panels.TRAJECTORIES}
-    metric, set_metric = solara.use_state("Utility")
+def _view_of(results: Results, arm: str) -> View:
+    def own(table: pd.DataFrame) -> pd.DataFrame:
+        return table[table["arm"] == arm]
 
-    with solara.Div(classes=["mcfl-page"]):
-        with solara.Div(classes=["mcfl-side"]):
-            html(f"<h1>mcfl-abm</h1>Replay of {escape(index.path.resolve().name)}")
-            if last_round:
-                solara.SliderInt("Round", now, 0, last_round, on_value=set_round, thumb_label=True)
-            solara.Select("Trajectory", list(metrics), metric, set_metric)
-            for key in keys:
-                levels: dict[str, Any] = {str(v): v for v in index.runs[key].unique().tolist()}
-                solara.Select(
-                    key,
-                    list(levels),
-                    str(choice[key]),
-                    lambda text, key=key, levels=levels: choose(choice | {key: levels[text]}),
-                )
-            table_downloads(lambda table: to_csv(getattr(results, table)).encode("utf-8-sig"))
-        with solara.Div(classes=["mcfl-main"]):
-            html(_side_by_side(results, now, metrics[metric]), "mcfl-arms")
-
-
-def _side_by_side(results: Results, last_round: int, metric: str) -> str:
-    views = [View.of_saved(results, arm, last_round) for arm in results.summary["arm"]]
-    return (
-        "".join(
-            f'<div class="mcfl-arm">{panels.status_line(view)}{panels.tiles(view, _UNTRAINED)}'
-            f"{federation_svg(view)}{panels.trajectory_chart(view, metric)}"
-            f"{panels.training_chart(view, _UNTRAINED) if view.status else ''}</div>"
-            for view in views
-        )
-        or '<div class="mcfl-warning">This run failed, or has not been done yet.</div>'
+    (summary,), training, gains = (
+        own(table).to_dict("records")
+        for table in (results.summary, results.training, results.gains)
     )
+    rest = {"status": summary["status"], "summary": summary, "training": training, "gains": gains}
+    owners = _with_moves(own(results.owners))
+    return View.of_tables(own(results.rounds), owners, own(results.chances), **rest)
+
+
+def _with_moves(owners: pd.DataFrame) -> pd.DataFrame:
+    """Runs from before moves had names knew only splitting and withholding."""
+    if owners["move"].notna().all():
+        return owners
+    pairs = zip(owners["split"], owners["size"], strict=True)
+    moves = [Move(tuple(sizes)).label(size) for sizes, size in pairs]
+    return owners.assign(move=moves, declared=owners["provided"])

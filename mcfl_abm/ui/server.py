@@ -62,10 +62,24 @@ def serve(
         announce(address)
         if opens_browser:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-        local_only = TrustedHostMiddleware(app, allowed_hosts=[HOST, "localhost"])
+        local_only = TrustedHostMiddleware(own_pages_only(app), allowed_hosts=[HOST, "localhost"])
         config = uvicorn.Config(local_only, log_level="error", timeout_graceful_shutdown=2)
         with one_blas_thread():
             uvicorn.Server(config).run([listener])
+
+
+def own_pages_only(app: Any) -> Any:
+    """Browsers let any site open a socket to this machine, and the page can list its files."""
+
+    async def guarded(scope: dict[str, Any], receive: Any, send: Any) -> None:
+        headers = dict(scope.get("headers", ()))
+        own = b"http://" + headers.get(b"host", b"")
+        if scope["type"] == "websocket" and headers.get(b"origin", own) != own:
+            await send({"type": "websocket.close"})
+        else:
+            await app(scope, receive, send)
+
+    return guarded
 
 
 def _checked(source: str, overrides: Mapping[str, Any]) -> bool:

@@ -1,217 +1,218 @@
-"""One tab's live model. Play and training each have a thread, so the page never waits."""
+"""What one tab does, free of Solara: it is told of actions, and publishes what to show."""
 
 import logging
 import threading
-import time
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from queue import Empty, SimpleQueue
+from time import monotonic
 from typing import Any
 
-import numpy as np
-import tomli_w
-from msgspec import structs
-
-from mcfl_abm.analysis.export import to_csv
-from mcfl_abm.assembly.setting import Setting
-from mcfl_abm.assembly.workshop import Workshop
 from mcfl_abm.errors import InputError
-from mcfl_abm.game.protocol import Snapshot
-from mcfl_abm.measures.rows import result_rows
-from mcfl_abm.models.arms import labelled, model_of
-from mcfl_abm.models.base import GameModel
-from mcfl_abm.models.reporters import play_rows
-from mcfl_abm.plugins import short_name
-from mcfl_abm.scenario.files import load_scenario
-from mcfl_abm.scenario.parse import plugins_of, to_dict
-from mcfl_abm.scenario.schema import Change, Scenario, pays_by_rows
-from mcfl_abm.store.tables import to_arrow
-from mcfl_abm.types import Rows
-from mcfl_abm.ui.panels import Reasons
+from mcfl_abm.progress import reporting_to
+from mcfl_abm.ui.address import read_query, write_query
+from mcfl_abm.ui.fields import Group, choice
+from mcfl_abm.ui.inspector import Board
+from mcfl_abm.ui.panels import OWNER_COLUMNS
+from mcfl_abm.ui.timeline import Timeline
 from mcfl_abm.ui.view import View
 
-_ROUND_SECONDS = 0.7
-_TRAINING = threading.Lock()  # torch's thread count belongs to the whole process.
+Screen = dict[str, Any]
+"""All that the page shows: the arguments of sidebar.vue and of board.vue."""
+
+TABLES = ("summary", "rounds", "owners", "training")  # Those that can be downloaded.
+SPEEDS = {2: "2 rounds a second", 10: "10 a second", 40: "40 a second", 1000: "as fast as it can"}
+_FRAME_SECONDS = 0.2  # Quicker play has several rounds to a frame.
 
 
-@dataclass(frozen=True, eq=False)
-class State:
-    scenario: Scenario | None = None
-    view: View | None = None
-    why: Reasons | None = None
-    coming: str | None = None  # A mechanism that is announced for the next round.
-    warnings: tuple[str, ...] = ()
-    error: str | None = None
-    is_playing: bool = False
-    is_loading: bool = True
+class Session(ABC):
+    """One thread does all the work, an action at a time, and plays on between actions.
 
+    The screen is drawn from the session alone, so the page cannot show what is not in force.
+    A subclass's `do_NAME` methods are its actions.
+    """
 
-class Session:
-    def __init__(self, trusted_code: list[str], publish: Callable[[State], None]) -> None:
-        self.state, self._publish, self._trusted = State(), publish, set(trusted_code)
-        self._workshop = Workshop()
-        self._player, self._trainer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-        self._lock = threading.RLock()
-        self._model: GameModel | None = None
-        self._picked = 0
+    _rewinds = False  # Whether Play starts again when it is pressed at the end.
 
-    def reset(self, source: str, overrides: Mapping[str, Any]) -> None:
-        self._update(is_playing=False, is_loading=True, error=None)
-        self._later(self._player, lambda: self._reset(source, overrides))
+    def __init__(self, query: str, publish: Callable[[Screen], None]) -> None:
+        self.screen: Screen = {"sidebar": {}, "board": {"busy": "Setting up…"}}
+        self.error = self.notice = ""
+        self.is_playing = False
+        self._asked, self._publish = read_query(query), publish
+        self._owner = str(self._asked.pop("owner", ""))
+        self._order = str(self._asked.pop("sort", "owner"))
+        self._speed = next((s for s in SPEEDS if s == self._asked.get("speed")), None)
+        self._asked.pop("speed", None)
+        self._answered, self._next_frame = 0, 0.0
+        self._work: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
 
-    def step(self) -> None:
-        self._later(self._player, self._step)
-
-    def play(self) -> None:
-        self._update(is_playing=True)
-        self._later(self._player, self._keep_playing)
-
-    def pause(self) -> None:
-        self._update(is_playing=False)
-
-    def pick(self, owner: int) -> None:
-        self._picked = owner
-        self._later(self._player, lambda: self._update(why=self._reasons()))
-
-    def announce(self, mechanism: str) -> None:
-        """Change the rule from the next round on. Owners who had come to rest respond at once."""
-
-        def change() -> None:
-            assert self._model is not None
-            was_at_rest = self._model.status is not None
-            self._model.change_rules(mechanism)
-            self._update(coming=short_name(mechanism), error=None)
-            if was_at_rest:
-                self.play()
-
-        self._later(self._player, change)
-
-    def complain(self, error: InputError) -> None:
-        self._update(error=str(error), is_playing=False, is_loading=False)
+    def start(self) -> None:
+        self.later(lambda: self._open(self._asked))
+        threading.Thread(target=self._serve, daemon=True).start()
 
     def close(self) -> None:
-        self._publish = lambda state: None
-        self.pause()
-        for pool in (self._player, self._trainer):
-            pool.shutdown(wait=False, cancel_futures=True)
+        self._publish = lambda screen: None
+        self._work.put(None)
 
-    def scenario_file(self) -> bytes:
-        """The scenario with which `mcfl run` repeats this play, changes of rule included."""
-        assert self._model is not None
-        return tomli_w.dumps(to_dict(_as_played(self._model))).encode()
+    def act(self, name: str, *arguments: Any) -> None:
+        self.later(partial(self._answer, name, arguments))
 
-    def csv(self, table: str) -> bytes:
-        def export() -> bytes:
-            assert self._model is not None
-            model = self._model
-            with _TRAINING:
-                is_logged, now = table in ("rounds", "owners"), model.platform.snapshot
-                rows = play_rows(model) if is_logged else result_rows(model.setting, now)
-            arrow = to_arrow(
-                table, labelled(model, rows.get(table, [])), model.setting.scenario.game
-            )
-            return to_csv(arrow.to_pandas()).encode("utf-8-sig")
+    def later(self, work: Callable[[], None]) -> None:
+        self._work.put(work)
 
-        return self._player.submit(export).result()
+    def ask(self, question: Callable[[], Any]) -> Any:
+        """Wait for an answer from the session's thread, after all that it was told before."""
+        answer: Future[Any] = Future()
 
-    def _reset(self, source: str, overrides: Mapping[str, Any]) -> None:
-        scenario = load_scenario(source, overrides)
-        if not self._trusted.issuperset(plugins_of(scenario)):
-            raise InputError("The page loads no new code. Name your file when you start `mcfl ui`.")
-        setting = Setting(scenario, self._workshop)
-        model = model_of(setting)
-        self._picked = min(self._picked, len(model.owners) - 1)
-        with self._lock:
-            self._model = model
-            self._show({}, scenario=scenario, warnings=tuple(setting.warnings()), is_loading=False)
-
-    def _step(self) -> None:
-        if self._model is not None and self._model.status is None:
-            self._model.step()
-            self._show(None)
-
-    def _keep_playing(self) -> None:
-        if not self.state.is_playing:
-            return
-        self._step()
-        if self._model is None or self._model.status is not None:
-            self.pause()
-        else:
-            time.sleep(_ROUND_SECONDS)
-            self._later(self._player, self._keep_playing)
-
-    def _show(self, bills: dict[int, float] | None, **changes: Any) -> None:
-        assert self._model is not None
-        model, still = self._model, self._model.platform.snapshot
-        view, why = View.of_model(model), self._reasons()
-        with self._lock:
-            kept = self.state.view.bills if bills is None and self.state.view else {}
-            self._update(view=replace(view, bills=kept), why=why, coming=None, **changes)
-        self._later(self._trainer, lambda: self._train(model, still))
-
-    def _train(self, model: GameModel, still: Snapshot) -> None:
-        if model is not self._model:
-            return
-        with _TRAINING:
-            rows: Rows = result_rows(model.setting, still)
-        with self._lock:
-            if model is self._model and (view := self.state.view) is not None:
-                (summary,) = rows["summary"]
-                view = replace(
-                    view, bills=view.bills | {still.round: summary.get("sync_cost", np.nan)}
-                )
-                if still.round == view.rounds[-1]["round"]:
-                    view = replace(view, summary=summary, training=rows.get("training", []))
-                self._update(view=view)
-
-    def _reasons(self) -> Reasons | None:
-        if self._model is None:
-            return None
-        owner = self._model.owners[self._picked]
-        seen = owner.faced or owner.situation
-        amount, count = round(sum(owner.action)), len(owner.action)
-        points = 3 if pays_by_rows(self._model.setting.scenario) else 16
-
-        def spread(low: int, high: int, own: int) -> list[int]:
-            return sorted({own, *np.linspace(low, high, points).round().astype(int).tolist()})
-
-        counts = spread(1, min(seen.limit, amount or seen.size), count)
-        amounts = spread(0, seen.size, amount)
-        by_count = seen.utility([seen.even(amount or seen.size, k) for k in counts]).tolist()
-        by_amount = seen.utility([seen.even(a, count or 1) for a in amounts]).tolist()
-        return Reasons(
-            owner.index,
-            list(zip(counts, by_count, strict=True)),
-            list(zip(amounts, by_amount, strict=True)),
-            count,
-            amount,
-            seen.options.utility(owner.move),
-        )
-
-    def _update(self, **changes: Any) -> None:
-        with self._lock:
-            self.state = replace(self.state, **changes)
-        self._publish(self.state)
-
-    def _later(self, pool: ThreadPoolExecutor, work: Callable[[], None]) -> None:
-        def guarded() -> None:
+        def reply() -> None:
             try:
-                work()
-            except InputError as error:
-                self.complain(error)
-            except Exception as error:  # Otherwise the page would wait for ever.
-                logging.getLogger("mcfl_abm").exception("The model failed.")
-                self.complain(InputError(f"The model failed: {error!r}. Press Reset."))
+                answer.set_result(question())
+            except Exception as error:
+                answer.set_exception(error)
 
-        pool.submit(guarded)
+        self.later(reply)
+        return answer.result()
+
+    @abstractmethod
+    def do_reset(self) -> None: ...
+
+    def do_play(self) -> None:
+        if self._rewinds and not self._can_move:
+            self.do_reset()
+        self.is_playing, self._next_frame = self._can_move, monotonic()
+
+    def do_pause(self) -> None:
+        self.is_playing = False
+
+    def do_step(self) -> None:
+        if self._can_move:
+            self._advance(1, float("inf"))
+
+    def do_speed(self, speed: int) -> None:
+        self._speed = speed
+
+    def do_pick(self, owner: int) -> None:
+        if self.view and owner < len(self.view.names):
+            self._owner = self.view.names[owner]
+
+    def do_sort(self, column: str) -> None:
+        self._order = reordered(self._order, column)
+
+    @property
+    def speed(self) -> int:
+        return self._speed or (40 if self._most_rounds > 200 else 2)
+
+    @property
+    def order(self) -> str:
+        return self._order if self._order.removeprefix("-") in OWNER_COLUMNS else "owner"
+
+    def timeline(self, view: View, *peers: View) -> Timeline:
+        picked = view.names.index(self._owner) if self._owner in view.names else 0
+        return Timeline(view, picked, peers, self.is_playing)
+
+    def say_busy(self, task: str, done: int = 0, total: int = 0) -> None:
+        text = f"{task}: {done:,} of {total:,}" if total else task
+        if text != self.screen["board"].get("busy"):
+            self._show(self.screen | {"board": self.screen["board"] | {"busy": text}})
+
+    @abstractmethod
+    def downloads(self) -> dict[str, Callable[[], bytes]]:
+        """What makes each file. These are called from other threads."""
+
+    @abstractmethod
+    def _open(self, asked: dict[str, Any]) -> None:
+        """Show what the address asks for."""
+
+    @abstractmethod
+    def _advance(self, rounds: int, deadline: float) -> None:
+        """Go on by at least one round, and at most so many."""
+
+    @abstractmethod
+    def _address(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _groups(self) -> list[Group]: ...
+
+    @abstractmethod
+    def _board(self) -> Board: ...
+
+    @property
+    @abstractmethod
+    def view(self) -> View | None:
+        """The arm that is inspected."""
+
+    @property
+    @abstractmethod
+    def _can_move(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def _most_rounds(self) -> int: ...
+
+    def _serve(self) -> None:
+        with reporting_to(self.say_busy):
+            while work := self._next_work():
+                try:
+                    work()
+                except Exception as error:  # Otherwise the page would wait for ever.
+                    self.error = explained(error)
+                try:
+                    self._draw()
+                except Exception as error:  # As when the first model could not be made.
+                    self.error, self.is_playing = self.error or explained(error), False
+                    self._show(self.screen | {"board": self.screen["board"] | self._messages()})
+
+    def _next_work(self) -> Callable[[], None] | None:
+        wait = max(0, self._next_frame - monotonic()) if self.is_playing else None
+        try:
+            return self._work.get(timeout=wait)
+        except Empty:
+            return self._play_a_frame
+
+    def _play_a_frame(self) -> None:
+        rounds = max(1, round(self.speed * _FRAME_SECONDS))
+        self._next_frame, self.is_playing = monotonic() + rounds / self.speed, False
+        self._advance(rounds, monotonic() + _FRAME_SECONDS)
+        self.is_playing = self._can_move  # Not reached if the model fails.
+
+    def _answer(self, name: str, arguments: tuple[Any, ...]) -> None:
+        if name not in ("pick", "sort", "pause"):  # Looking around leaves a message standing.
+            self._answered += 1
+            self.error = self.notice = ""
+        getattr(self, f"do_{name}")(*arguments)
+
+    def _messages(self) -> Board:
+        return {"error": self.error, "notice": self.notice, "busy": ""}
+
+    def _draw(self) -> None:
+        looking = {"owner": self._owner or None, "speed": self._speed}
+        looking["sort"] = None if self.order == "owner" else self.order
+        sidebar = {
+            "address": write_query(self._address() | looking),
+            "answered": self._answered,
+            "is_playing": self.is_playing,
+            "can_play": self._can_move or self._rewinds,
+            "can_move": self._can_move,
+            "speed": choice("Speed", ["speed"], self.speed, SPEEDS),
+            "groups": self._groups(),
+        }
+        self._show({"sidebar": sidebar, "board": self._board() | self._messages()})
+
+    def _show(self, screen: Screen) -> None:
+        self.screen = screen
+        self._publish(screen)
 
 
-def _as_played(model: GameModel) -> Scenario:
-    scenario, first = model.setting.scenario, (model.platform.first_rules.mechanism,)
-    changes = tuple(Change(round_, **fields) for round_, fields in model.platform.changes)
-    return structs.replace(
-        scenario,
-        platform=structs.replace(scenario.platform, mechanisms=first, changes=changes),
-        training=structs.replace(scenario.training, aggregation=scenario.training.aggregation[:1]),
-        max_rounds=max([scenario.max_rounds, *(change.round for change in changes)]),
-    )
+def reordered(order: str, column: str) -> str:
+    """A second click on a column turns it round. Amounts start with the largest."""
+    first, second = (column, f"-{column}")[:: 1 if column in ("owner", "move") else -1]
+    return second if order == first else first
+
+
+def explained(error: BaseException) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    logging.getLogger("mcfl_abm").error("The model failed.", exc_info=error)
+    return f"The model failed: {error!r}. Press Reset."

@@ -1,59 +1,116 @@
-"""What the page draws: a still copy of one arm, from a live model or from saved tables."""
+"""What the page draws: one arm's tables, whether they come from a live model or from a folder."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from mcfl_abm.analysis.formatting import figure, percent
+from mcfl_abm.models.arms import labelled
 from mcfl_abm.models.base import GameModel
 from mcfl_abm.models.reporters import play_rows
-from mcfl_abm.store.results import Results
+from mcfl_abm.rounding import without_noise
+from mcfl_abm.store.tables import to_arrow
 from mcfl_abm.types import Row
+from mcfl_abm.ui.moves import kind_of
+
+Columns = Mapping[str, NDArray[Any]]
+RULES = ("mechanism", "identity_fee", "cap", "audit_chance", "audit_fine", "duplicates")
+"""The columns of `rounds` that the platform decides."""
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    rounds: list[Row]
-    owners: list[Row]  # Round after round, each in the owners' order.
-    status: str | None
-    ties: list[tuple[int, int]] = field(default_factory=list)  # Who imitates whom.
-    summary: Row | None = None  # None until the last round has been trained on.
-    training: list[Row] = field(default_factory=list)
-    bills: dict[int, float] = field(default_factory=dict)  # Training cost by round.
-    aggregation: str | None = None
+    """It never changes, so it can be drawn while the model plays on."""
 
-    @property
-    def owner_count(self) -> int:
-        return len(self.owners) // len(self.rounds)
-
-    @property
-    def now(self) -> list[Row]:
-        return self.owners[-self.owner_count :]
+    rounds: Columns  # The `rounds` table, each column as (rounds,).
+    owners: Columns  # The `owners` table, each column as (rounds, owners).
+    chances: Columns  # Of each kind of move, as (rounds, owners). 0 for one who does not learn.
+    round: int  # The one that is looked at. A replay also holds those after it.
+    status: str | None = None  # How play ended, if it has.
+    summary: Row | None = None  # Of the last round, once that has been trained on.
+    training: Sequence[Row] = ()
+    gains: Sequence[Row] = ()
+    ties: Sequence[tuple[int, int]] = field(default=(), repr=False)  # Who sees whom.
 
     @classmethod
-    def of_model(cls, model: GameModel) -> "View":
-        rows, network = play_rows(model), vars(model).get("network")  # Only if somebody looked.
-        ties = list(network.G.edges) if network else []
-        return cls(
-            rows["rounds"],
-            rows["owners"],
-            model.status,
-            ties,
-            aggregation=next(iter(model.setting.scenario.training.aggregation), None),
+    def of_tables(
+        cls, rounds: pd.DataFrame, owners: pd.DataFrame, chances: pd.DataFrame, **rest: Any
+    ) -> "View":
+        by_round = {str(name): owners[name].to_numpy().reshape(len(rounds), -1) for name in owners}
+        scale = np.abs(by_round["utility"]).max(1, keepdims=True)
+        by_round |= {name: without_noise(by_round[name], scale) for name in ("payout", "regret")}
+        columns = {str(name): rounds[name].to_numpy() for name in rounds}
+        by_kind, names = {}, pd.Index(by_round["owner"][0])
+        for kind, rows in chances.groupby(chances["move"].map(kind_of)):
+            by_kind[str(kind)] = own = np.zeros(by_round["owner"].shape)
+            places = rows["round"] - columns["round"][0], names.get_indexer(pd.Index(rows["owner"]))
+            np.add.at(own, places, rows["chance"])
+        return cls(columns, by_round, by_kind, int(columns["round"][-1]), **rest)
+
+    @classmethod
+    def of_model(cls, model: GameModel, earlier: "View | None" = None) -> "View":
+        """Only the rounds since `earlier`, a view of the same model, are read."""
+        rows = play_rows(model, earlier.round + 1 if earlier else 0)
+        game = model.setting.scenario.game
+        tables = (
+            to_arrow(name, labelled(model, rows[name]), game).to_pandas()
+            for name in ("rounds", "owners", "chances")
+        )
+        network = vars(model).get("network")  # It is there only if an owner has looked.
+        view = cls.of_tables(*tables, status=model.status, ties=network.G.edges if network else ())
+        if earlier is None:
+            return view
+        kinds = {*earlier.chances, *view.chances}
+        return replace(
+            view,
+            rounds=_joined(earlier.rounds, view.rounds),
+            owners=_joined(earlier.owners, view.owners),
+            chances=_joined(earlier._chances_of(kinds), view._chances_of(kinds)),
         )
 
-    @classmethod
-    def of_saved(cls, results: Results, arm: str, last_round: int) -> "View":
-        def rows(table: pd.DataFrame) -> list[dict[Any, Any]]:
-            own = table[table["arm"] == arm]
-            return (own[own["round"] <= last_round] if "round" in own else own).to_dict("records")
+    @property
+    def last_round(self) -> int:
+        return len(self.rounds["round"]) - 1
 
-        (summary,) = rows(results.summary)
-        rule = summary["aggregation"] if isinstance(summary["aggregation"], str) else None
-        view = cls(rows(results.rounds), rows(results.owners), None, aggregation=rule)
-        if last_round >= summary["rounds"]:
-            return replace(
-                view, status=summary["status"], summary=summary, training=rows(results.training)
-            )
-        start = {"n_sync": summary["honest_n_sync"], "sync_cost": summary["honest_sync_cost"]}
-        return view if last_round else replace(view, summary=start)
+    @property
+    def is_at_end(self) -> bool:
+        return self.round == self.last_round
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.owners["owner"][self.round].tolist()
+
+    @cached_property
+    def state(self) -> Row:
+        """The row of `rounds` that is looked at."""
+        return {name: column[self.round] for name, column in self.rounds.items()}
+
+    def row(self, owner: int, round_: int | None = None) -> Row:
+        """An owner's row, by default in the round that is looked at."""
+        at = self.round if round_ is None else round_
+        cells = ((name, column[at, owner]) for name, column in self.owners.items())
+        return {name: None if pd.isna(cell) is True else cell for name, cell in cells}
+
+    def safeguards(self, round_: int) -> str:
+        """Those in force, in words."""
+        fee, cap, chance, fine, duplicates = (self.rounds[name][round_] for name in RULES[1:])
+        words = (
+            f"fee {figure(fee)}" if fee > 0 else None,
+            f"cap {figure(cap)}" if cap > 0 else None,
+            f"{percent(chance)} audited, fine {figure(fine)}" if chance > 0 else None,
+            "duplicates count once" if duplicates == "once" else None,
+        )
+        return ", ".join(filter(None, words))
+
+    def _chances_of(self, kinds: set[str]) -> Columns:
+        never = np.zeros(self.owners["owner"].shape)
+        return {kind: self.chances.get(kind, never) for kind in kinds}
+
+
+def _joined(earlier: Columns, later: Columns) -> Columns:
+    return {name: np.concatenate([earlier[name], later[name]]) for name in later}

@@ -8,7 +8,6 @@ import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -60,23 +59,15 @@ def ui(*arguments):
     return serving("mcfl_abm", "ui", *arguments, "--port", 0, "--no-browser")
 
 
-@pytest.fixture(scope="module")
-def games():
-    with ui("isic-sizes") as address:
-        yield address
-
-
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
 def choose(page, label, option):
-    page.locator(".v-select", has_text=label).first.click()
-    page.get_by_role("option", name=option, exact=True).click()
+    page.get_by_role("combobox", name=label, exact=True).select_option(label=option)
 
 
 def enter(page, label, text):
-    expect(page.locator(".mcfl-tiles")).to_be_visible()
     page.get_by_role("textbox", name=label).fill(text)
     page.get_by_role("textbox", name=label).press("Enter")
 
@@ -93,93 +84,110 @@ def expect_tiles(place, arm):
         expect(place.locator(f'[data-tile="{label}"]')).to_have_text(figure(arm[column]))
 
 
-def test_the_default_page_makes_the_papers_point(page, digits_run):
-    summary = digits_run.summary.set_index("arm")
+def expect_to_fit(page):
+    """At two widths, nothing is wider than its box."""
+    boxes = ".mcfl-side, .mcfl-main, .mcfl-card, .mcfl-top"
+    too_wide = "boxes => boxes.filter(b => b.scrollWidth > b.clientWidth).map(b => b.className)"
+    for width in (768, 1366):
+        page.set_viewport_size({"width": width, "height": 768})
+        assert page.locator(boxes).evaluate_all(too_wide) == []
+
+
+@pytest.fixture(scope="module")
+def default():
     with ui() as address:
-        page.goto(address)
-        expect(page.locator(".mcfl-identity")).to_have_count(6)
-        press(page, "Play")
-        expect(page.locator(".mcfl-status")).to_contain_text("round 1: at rest")
-        expect(page.locator(".mcfl-identity")).to_have_count(60)
-        expect_tiles(page, summary.loc["shapley"])
-        choose(page, "Mechanism", "marginal")
-        expect(page.locator(".mcfl-status")).to_contain_text("marginal, round 2: at rest")
-        expect_tiles(page, summary.loc["marginal"])
-        assert page.evaluate(
-            "[...document.querySelectorAll('.mcfl-side, .mcfl-main')]"
-            ".every(b => b.scrollHeight <= b.clientHeight && b.scrollWidth <= b.clientWidth)"
-        )
-        page.goto("about:blank")
+        yield address
 
 
-def test_steps_an_owners_reasons_and_downloads_agree_with_the_api(page, games):
-    page.goto(games)
-    enter(page, "More", "owners.strategy=local; owners.max_identities=4; owners.order=random")
-    expect(page.get_by_label("Identity cap")).to_have_value("4")
-    press(page, "Step")
-    expect(page.locator('[data-tile="Identities"]')).to_have_text("12")
-    choose(page, "Mechanism", "equal")
-    expect(page.locator(".mcfl-status")).to_contain_text("equal applies from the next round")
+def test_the_default_page_makes_the_papers_point_about_a_picked_owner(page, default, digits_run):
+    summary, status = digits_run.summary.set_index("arm"), page.locator(".mcfl-status")
+    page.goto(default)
+    expect(page.locator(".mcfl-identity")).to_have_count(6)
     press(page, "Play")
-    expect(page.locator(".mcfl-status")).to_contain_text("at rest")
+    expect(status).to_contain_text("round 1: at rest")
+    expect(page.locator(".mcfl-identity")).to_have_count(60)
+    expect_tiles(page, summary.loc["shapley"])
 
-    run = mcfl.run(saved(page, "scenario.toml"))
-    assert run.rounds["mechanism"].tolist() == ["shapley", "shapley", "equal", "equal"]
-    expect_tiles(page, run.summary.iloc[0])
-    for table in ("owners", "summary"):
-        assert Path(saved(page, f"{table}.csv")).read_bytes().decode(
-            "utf-8-sig"
-        ) == mcfl.analysis.to_csv(getattr(run, table))
+    page.locator(".mcfl-ring").nth(4).click()
+    expect(page.locator(".mcfl-why")).to_contain_text("Why owner 5 chose")
+    expect(page.locator(".mcfl-played")).to_contain_text("split in 10")
+    page.locator(".mcfl-payout .mcfl-plot").hover(position={"x": 5, "y": 20})
+    first = digits_run.owners.query("owner == 'owner 5'")["payout"].iloc[0]
+    expect(page.get_by_role("tooltip")).to_contain_text(f"owner 5: {figure(first)}")
 
-    choose(page, "Explain owner", "owner 5")
-    expect(page.get_by_role("img", name="Utility that owner 5 foresaw")).to_have_count(2)
-    expect(page.locator(".mcfl-choice").last).to_contain_text("819: ")
-    expect(page.locator(".mcfl-row")).to_contain_text(
-        f"Payout: {figure(run.owners['payout'].iloc[-2])}"
-    )
-
-
-def test_reset_keeps_the_settings_and_tabs_do_not_share_a_model(page, games):
-    page.goto(games)
-    enter(page, "Owners", "100")
-    for _ in range(2):
-        expect(page.locator('[data-tile="Identities"]')).to_have_text("100")
-        press(page, "Step")
-        expect(page.locator('[data-tile="Identities"]')).to_have_text("1,000")
-        other = page.context.new_page()
-        other.goto(games)
-        expect(other.locator('[data-tile="Identities"]')).to_have_text("6")
-        other.close()
-        press(page, "Reset")
-    expect(page.locator(".mcfl-status")).to_contain_text("round 0")
+    choose(page, "Mechanism", "marginal")
+    expect(status).to_contain_text("marginal, round 2: at rest")
+    page.reload()
+    expect(status).to_contain_text("marginal, round 2: at rest")
+    expect(page.get_by_role("heading", name="owner 5", exact=True)).to_be_visible()
+    expect_tiles(page, summary.loc["marginal"])
+    expect_to_fit(page)
+    assert pd.read_csv(saved(page, "rounds.csv"))["identities"].tolist()[:2] == [6, 60]
 
 
-def test_a_bad_setting_is_a_message_and_can_be_mended(page, games):
-    page.goto(games)
-    enter(page, "Identity cap", "<b>many")
-    expect(page.get_by_role("alert")).to_contain_text("owners.max_identities is '<b>many'")
-    enter(page, "Identity cap", "2")
-    expect(page.get_by_role("alert")).to_have_count(0)
+def test_the_sidebar_shows_what_the_model_uses(page, default):
+    page.goto(f"{default}/?scenario=small&owners.strategy=logit&max_rounds=9999&seed=3&round=2")
+    status, alert = page.locator(".mcfl-status"), page.get_by_role("alert")
+    for label, text, message, kept in (
+        ("Seed", "", "left empty", "3"),
+        ("Identity fee", "-5", "is -5", "0"),
+        ("Identity cap", "<b>many", "is '<b>many'", "all"),
+    ):
+        enter(page, label, text)
+        expect(alert).to_contain_text(message)
+        expect(page.get_by_label(label, exact=True)).to_have_value(kept)
+    choose(page, "Value", "retrained")
+    expect(alert).to_contain_text("no data")
+    expect(page.get_by_label("Value", exact=True)).to_have_value("power")
+    expect(status).to_contain_text("round 2:")
+
     press(page, "Play")
-    expect(page.locator('[data-tile="Identities"]')).to_have_text("12")
-    enter(page, "More", "owners.strategy=any.py:thing")
-    expect(page.get_by_role("alert")).to_contain_text("loads no new code")
+    fee = page.get_by_label("Identity fee")
+    fee.fill("")
+    for key in ".5":
+        fee.press(key)
+        expect(status).not_to_have_text(status.text_content())  # Another frame has been drawn.
+    expect(fee).to_have_value(".5")
+    fee.press("Enter")
+    expect(fee).to_have_value("0.5")
+    page.locator(".mcfl-owners").get_by_role("button", name="owner 3").click()
+    expect(page.get_by_role("heading", name="owner 3", exact=True)).to_be_visible()
+    press(page, "Pause")
+    expect(page).to_have_url(re.compile(r"identity_fee.*0\.5.*owner=owner\+3"))
+    expect(alert).to_have_count(0)
 
 
-def test_a_replay_shows_the_saved_arms_side_by_side(page):
+def test_only_the_servers_own_pages_may_connect(default):
+    from websockets.exceptions import InvalidStatus
+    from websockets.sync.client import connect
+
+    socket_address = default.replace("http", "ws") + "/jupyter/api/kernels/any/channels"
+    with pytest.raises(InvalidStatus, match="403"):
+        connect(socket_address, origin="http://127.0.0.1:1", proxy=None)
+
+
+def test_an_owner_can_be_followed_in_a_sweeps_replay(page):
     plan = {"scenario": "small", "grid": {"owners.max_identities": [2, "all"]}}
-    summary = mcfl.sweep(plan, "out", jobs=1).summary
+    sweep, name = mcfl.sweep(plan, "out", jobs=1), "<img src=x>" + "long" * 20
     owners = pd.read_parquet("out/owners.parquet")
-    owners["owner"] = owners["owner"].replace("owner 1", "<img src=x>")
+    owners["owner"] = owners["owner"].replace("owner 2", name)
     owners.to_parquet("out/owners.parquet")  # Had it played again, this name would not show.
     with ui("out") as address:
         page.goto(address)
         choose(page, "owners.max_identities", "all")
+        press(page, "equal")
+        page.locator(".mcfl-owners").get_by_role("button", name="<img").click()
+        expect(page).to_have_url(re.compile("max_identities=all.*arm=equal.*owner="))
+        page.reload()
         for k in range(4):
-            expect_tiles(page.locator(".mcfl-arm").nth(k), summary.iloc[4 + k])
-        expect(page.locator(".mcfl-graph").first).to_contain_text("<img src=x>")
+            expect_tiles(page.locator("[data-arm]").nth(k), sweep.summary.iloc[4 + k])
+        expect(page.get_by_role("heading", name=name, exact=True)).to_be_visible()
+        last = owners[(owners["owner"] == name) & (owners["arm"] == "equal")].iloc[-1]
+        expect(page.locator(".mcfl-payout h4")).to_contain_text(f": {figure(last['payout'])}")
+        expect_to_fit(page)
         page.get_by_role("slider").press("Home")
         expect(page.locator('[data-tile="Identities"]')).to_have_text(["3"] * 4)
+        assert pd.read_csv(saved(page, "summary.csv"))["run_id"].nunique() == 1
         page.goto("about:blank")
 
 
@@ -200,6 +208,10 @@ def test_the_manuals_command_serves_the_model_in_a_plain_solaraviz(page, root):
         expect(page.locator(".mcfl-identity")).to_have_count(6)
         page.get_by_role("button", name="Step").click()
         expect(page.locator(".mcfl-identity")).to_have_count(60)
+        page.locator(".mcfl-ring").nth(2).click()
+        expect(page.locator(".mcfl-payout")).to_contain_text("Payout of owner 3")
+        page.reload()
+        expect(page.locator(".mcfl-identity")).to_have_count(6)
         page.goto("about:blank")
 
 
@@ -208,42 +220,3 @@ def test_a_busy_port_and_a_bad_scenario_get_messages(cli):
         called = cli("ui", "small", "--port", busy.getsockname()[1])
     assert (called.status, "Choose another with --port" in called.err) == (2, True)
     assert "owners.sizes" in cli("ui", "small", "--port", 0, "--set", "owners.sizes=0").err
-
-
-def test_aggregation_rules_can_be_compared_live(page):
-    summary = mcfl.run("fair-training", {"training.steps": 20}).summary.set_index("arm")
-    with ui("fair-training", "--set", "training.steps=20") as address:
-        page.goto(address)
-        for rule in ("corefed", "egalitarian"):
-            choose(page, "Aggregation", rule)
-            expect(page.locator('[data-tile="Worst loss"]')).to_have_text(
-                figure(summary["worst_loss"][rule])
-            )
-        page.goto("about:blank")
-
-
-def test_the_sharing_game_plays_in_the_page(page, games):
-    summary = mcfl.run("sharing").summary.set_index("arm")
-    page.goto(games)
-    expect(page.locator(".mcfl-tiles")).to_be_visible()
-    choose(page, "Scenario", "sharing")
-    expect(page.locator(".mcfl-status")).to_contain_text("none, round 0")
-    choose(page, "Mechanism", "cost-sharing")
-    expect(page.locator(".mcfl-status")).to_contain_text("cost-sharing, round 0")
-    press(page, "Play")
-    expect(page.locator('[data-tile="Data gain"]')).to_have_text(
-        figure(summary["data_gain"]["cost-sharing"])
-    )
-
-
-def test_a_single_run_replays_too(page):
-    run = mcfl.run("sharing", out="out")
-    with ui("out") as address:
-        page.goto(address)
-        expect(page.locator('[data-tile="Samples"]')).to_have_text(
-            [*map(figure, run.summary["samples"])]
-        )
-        assert (
-            pd.read_csv(saved(page, "summary.csv"))["arm"].tolist() == run.summary["arm"].tolist()
-        )
-        page.goto("about:blank")

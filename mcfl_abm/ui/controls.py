@@ -1,0 +1,100 @@
+"""The sidebar of a live model. Its values are read from the model, its lists from registries."""
+
+from collections.abc import Iterable
+from typing import Any, get_args
+
+from mcfl_abm.agents.leader import PLATFORM_STRATEGIES
+from mcfl_abm.analysis.formatting import level
+from mcfl_abm.assembly.strategies import strategy_names
+from mcfl_abm.game.tactics import CHEATS
+from mcfl_abm.game.terms import Rules
+from mcfl_abm.models.base import GameModel
+from mcfl_abm.plugins import short_name
+from mcfl_abm.scenario.overrides import flattened
+from mcfl_abm.scenario.parse import KEYS_OF_ONE_GAME, VALUE_KINDS, rules_of, to_dict
+from mcfl_abm.scenario.schema import Aggregation
+from mcfl_abm.store.tables import label
+from mcfl_abm.ui.fields import Field, Group, choice, group, removable, several, typed
+from mcfl_abm.ui.settings import MECHANISM, SWITCHABLE, Settings
+
+_OWNERS = {
+    "owners.count": "Owners",
+    "owners.max_identities": "Identity cap",
+    "owners.data_cost": "Data cost",
+    "owners.identity_cost": "Identity cost",
+}
+_PLATFORM = {
+    "platform.identity_fee": "Identity fee",
+    "platform.sync_cost": "Sync cost",
+    "platform.audit_chance": "Audit chance",
+    "platform.audit_fine": "Audit fine",
+}
+_RUN = {"seed": "Seed", "max_rounds": "Most rounds"}
+_DUPLICATES = {"each": "count each time", "once": "count once"}
+
+
+class Controls:
+    """`as_given` holds the keys of the scenario before any change."""
+
+    def __init__(self, model: GameModel, settings: Settings, as_given: dict[str, Any]) -> None:
+        self._model, self._settings = model, settings
+        self._given = flattened(as_given, depth=1)
+        self._game = model.setting.scenario.game
+        self._keys = flattened(to_dict(model.setting.scenario), depth=1)
+        self._keys["owners.count"] = len(model.owners)
+
+    def mechanism(self, in_force: str) -> Field:
+        names = (*rules_of(self._game), *self._given.get(MECHANISM, ()), *self._keys[MECHANISM])
+        options = {name: short_name(name) for name in (*names, in_force)}
+        return choice("Mechanism", ["set", MECHANISM], in_force, options)
+
+    def groups(self, in_force: Rules) -> list[Group]:
+        keys = self._keys | {key: getattr(in_force, name) for key, name in SWITCHABLE.items()}
+        owners = [
+            self._one_of("Strategy", "owners.strategy", strategy_names(self._game == "sharing"))
+        ]
+        owners += self._boxes(_OWNERS, keys)
+        leaders = ("fixed", *PLATFORM_STRATEGIES)
+        platform = [self._one_of("Platform's strategy", "platform.strategy", leaders)]
+        platform += self._boxes(_PLATFORM, keys)
+        if self._game == "splitting":
+            owners.append(
+                several("Cheats", ["set", "owners.cheats"], keys["owners.cheats"], CHEATS)
+            )
+            key = "platform.duplicates"
+            platform.append(choice("Identical rows", ["set", key], keys[key], _DUPLICATES))
+        if rules := keys["training.aggregation"]:
+            options = {rule: rule for rule in get_args(Aggregation)}
+            platform.append(
+                choice("Aggregation", ["set", "training.aggregation"], rules[0], options)
+            )
+        run = [self._one_of("Value", "value.kind", VALUE_KINDS), *self._boxes(_RUN, keys)]
+        run.append(typed("More keys", ["assign"], "", "key=value; …", is_wide=True))
+        for key, value in self._settings.changes.items():
+            run.append(removable(f"{key} = {label(value)}", ["set", key]))
+        return [group("Owners", *owners), group("Platform", *platform), group("Run", *run)]
+
+    def _boxes(self, labels: dict[str, str], keys: dict[str, Any]) -> list[Field]:
+        foreign = {k for game, own in KEYS_OF_ONE_GAME.items() if game != self._game for k in own}
+        named = {f"owners.{key.rpartition('.')[2]}" for key in keys if "owners.named." in key}
+        boxes = []
+        for key in (key for key in labels if key not in foreign):
+            varies = key in named or isinstance(keys[key], dict | list)
+            text = "" if varies else level(keys[key])
+            boxes.append(typed(labels[key], ["type", key], text, "varies" if varies else ""))
+        return boxes
+
+    def _one_of(self, title: str, key: str, names: Iterable[str]) -> Field:
+        """The scenario's own value stays on the list, even if it is a mix that has no name."""
+        now, given = self._keys[key], self._given.get(key)
+        options = {name: name for name in names}
+        if not (given is None or (isinstance(given, str) and given in options)):
+            options[""] = _described(given)
+        value = "" if now == given and "" in options else now if isinstance(now, str) else "(set)"
+        return choice(title, ["set", key], value, {value: _described(now)} | options)
+
+
+def _described(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{level(share)} {short_name(name)}" for name, share in value.items())
+    return short_name(value) if isinstance(value, str) else ", ".join(map(short_name, value))

@@ -1,0 +1,66 @@
+"""The colour and the words for each kind of move."""
+
+from collections.abc import Iterable
+
+from markupsafe import Markup
+
+from mcfl_abm.analysis.formatting import figure
+from mcfl_abm.errors import counted
+from mcfl_abm.game.moves import Move
+from mcfl_abm.types import Row
+from mcfl_abm.ui.markup import legend, swatch
+
+_COLOURS = {  # Paul Tol's, which colour-blind readers can tell apart.
+    "honest": "#44AA99",
+    "split": "#EE7733",
+    "copy": "#0077BB",
+    "disguise": "#88CCEE",
+    "clone": "#AA4499",
+    "junk": "#CC3311",
+    "freeride": "#882255",
+    "merge": "#332288",
+    "withhold": "#DDCC77",
+    "leave": "#BBBBBB",
+}
+
+
+def kind_of(label: str) -> str:
+    """A move with several cheats, such as 'split+withhold', counts as its first."""
+    return label.partition("+")[0]
+
+
+def move_colour(label: str) -> str:
+    return _COLOURS.get(kind_of(label), "#555555")
+
+
+def in_order(kinds: Iterable[str]) -> list[str]:
+    present = set(kinds)
+    return [kind for kind in _COLOURS if kind in present] + sorted(present - set(_COLOURS))
+
+
+def move_legend(kinds: Iterable[str]) -> Markup:
+    return legend({kind: swatch(move_colour(kind)) for kind in in_order(kinds)})
+
+
+def logged_move(row: Row) -> str:
+    """What a row of the `owners` table says that its owner did."""
+    partner = f" with {row['partner']}" if row["partner"] else ""
+    given = f"{figure(row['provided'])} of {counted(int(row['size']), 'sample')}"
+    declared = "" if row["declared"] == row["provided"] else f", declared {figure(row['declared'])}"
+    identities = counted(int(row["identities"]), "identity", "identities")
+    return f"{row['move']}{partner}: {given}{declared}, {identities}"
+
+
+def option(move: Move, size: int, names: list[str]) -> str:
+    """A few words that tell a move from the others on its owner's menu."""
+    amount = sum(move.sizes)
+    words = {
+        "split": f"split in {len(move.sizes)}" + (" by label" if move.by_label else ""),
+        "withhold": f"give {figure(amount)}" if amount else "give nothing",
+        "merge": f"merge with {names[move.partner or 0]}",
+        "copy": f"copy \u00d7{move.copies + 1}",
+        "disguise": f"disguise \u00d7{move.copies + 1}",
+        "clone": counted(move.clones, "clone"),
+        "junk": f"junk \u00d7{move.junk}",
+    }
+    return ", ".join(words.get(cheat, cheat) for cheat in move.label(size).split("+"))

@@ -1,0 +1,101 @@
+"""A live model with all that the page has learnt of it, and the files that describe its play."""
+
+from dataclasses import replace
+from time import monotonic
+from typing import Any
+
+import tomli_w
+from msgspec import structs
+
+from mcfl_abm.agents.leader import PLATFORM_STRATEGIES
+from mcfl_abm.agents.strategies import STRATEGIES
+from mcfl_abm.analysis.export import to_csv
+from mcfl_abm.assembly.custom import taken_by
+from mcfl_abm.assembly.setting import Setting
+from mcfl_abm.assembly.workshop import Workshop
+from mcfl_abm.errors import InputError
+from mcfl_abm.game.terms import Rules
+from mcfl_abm.models.arms import labelled, model_of
+from mcfl_abm.scenario.files import load_scenario, read_scenario
+from mcfl_abm.scenario.parse import plugins_of, to_dict
+from mcfl_abm.scenario.schema import Change, Scenario
+from mcfl_abm.store.tables import to_arrow
+from mcfl_abm.types import Row
+from mcfl_abm.ui.controls import Controls
+from mcfl_abm.ui.settings import SWITCHABLE, Settings
+from mcfl_abm.ui.view import View
+
+
+class Played:
+    """Making one raises InputError if the settings are refused, and then nothing has changed."""
+
+    def __init__(self, settings: Settings, workshop: Workshop, trusted_code: set[str]) -> None:
+        self.settings, self._trusted_code = settings, trusted_code
+        setting = Setting(self._checked(settings), workshop)
+        setting.check()
+        self.model, self._given = model_of(setting), read_scenario(settings.source)
+        self.view, self.warnings = View.of_model(self.model), setting.warnings()
+        self.controls = Controls(self.model, settings, self._given)
+        self.switches: list[tuple[int, str, Any]] = []  # After which round, which key, to what.
+
+    @property
+    def rules(self) -> Rules:
+        """Those in force, with what the user has announced for the next round."""
+        coming = {SWITCHABLE[key]: to for at, key, to in self.switches if at == self.model.round}
+        return replace(self.model.platform.rules, **coming)
+
+    def restarted(self) -> Settings:
+        """The settings for a new start, which begins with the rules last switched to."""
+        return self.settings.changed({key: to for _, key, to in self.switches})
+
+    def with_parameters(self, key: str, value: Any) -> dict[str, Any]:
+        """The change of one key. Another strategy keeps only the parameters that it takes."""
+        section, _, name = key.partition(".")
+        given = self._given.get(section, {}).get("parameters")
+        if name != "strategy" or not given:
+            return {key: value}
+        known = (PLATFORM_STRATEGIES if section == "platform" else STRATEGIES).get(value)
+        taken = taken_by(known.choose, given) if known else {}
+        return {
+            key: value,
+            f"{section}.parameters": None if value is None or taken == given else taken,
+        }
+
+    def advance(self, rounds: int, deadline: float = float("inf")) -> None:
+        start = self.model.round
+        while self.model.status is None and self.model.round < start + rounds:
+            self.model.step()
+            if monotonic() > deadline:
+                break
+        if self.model.round > start:
+            self.view = View.of_model(self.model, self.view)
+
+    def switch(self, key: str, value: Any) -> None:
+        self._checked(self.restarted().changed({key: value}))
+        self.model.change_rules(**{SWITCHABLE[key]: value})
+        self.switches.append((self.model.round, key, value))
+
+    def scenario_file(self) -> bytes:
+        """The scenario with which `mcfl run` repeats this play, changes of rule included."""
+        scenario, platform = self.model.setting.scenario, self.model.platform
+        changes = tuple(Change(round_, **fields) for round_, fields in platform.changes)
+        first, training = scenario.platform.mechanisms, scenario.training
+        if platform.leader is None:  # For one that plays, the listed mechanisms may be its menu.
+            first = first[:1]
+        repeated = structs.replace(
+            scenario,
+            platform=structs.replace(scenario.platform, mechanisms=first, changes=changes),
+            training=structs.replace(training, aggregation=training.aggregation[:1]),
+            max_rounds=max([scenario.max_rounds, *(change.round for change in changes)]),
+        )
+        return tomli_w.dumps(to_dict(repeated)).encode()
+
+    def csv(self, table: str, rows: list[Row]) -> bytes:
+        arrow = to_arrow(table, labelled(self.model, rows), self.model.setting.scenario.game)
+        return to_csv(arrow.to_pandas()).encode("utf-8-sig")
+
+    def _checked(self, settings: Settings) -> Scenario:
+        scenario = load_scenario(settings.source, settings.changes)
+        if not self._trusted_code.issuperset(plugins_of(scenario)):
+            raise InputError("The page loads no new code. Name your file when you start `mcfl ui`.")
+        return scenario

@@ -1,0 +1,186 @@
+"""One owner among the others, round by round."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from mcfl_abm.analysis.formatting import figure, percent, words
+from mcfl_abm.analysis.style import colour, short
+from mcfl_abm.types import Floats, Ints
+from mcfl_abm.ui.charts import SHARES, Axis, Plot
+from mcfl_abm.ui.markup import card, joined, note, tag
+from mcfl_abm.ui.moves import in_order, kind_of, logged_move, move_colour, move_legend
+from mcfl_abm.ui.view import RULES, View
+
+METRICS = {name: words(name) for name in ("payout", "utility", "regret", "identities")}
+METRICS["provided"] = "Samples"
+_INK, _OTHERS = "#111111", "#9DB4CB"
+_LINES_UP_TO, _SHORT_RUN = 12, 60  # Owners, and rounds. Beyond either, lines become bands.
+_ROUNDS_AT_REST, _ROUNDS_IN_PLAY = 1000, 200  # A longer run is drawn at evenly spaced rounds.
+_MOST_UPRIGHTS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """The charts over rounds. Their scales also hold `peers`, the arms that it is compared with."""
+
+    view: View
+    picked: int
+    peers: Sequence[View] = ()
+    is_playing: bool = False  # Frames then have less detail, and no values on hover.
+
+    @property
+    def name(self) -> str:
+        return self.view.names[self.picked]
+
+    @property
+    def key(self) -> str:
+        """How to read the charts."""
+        if not self._has_bands:
+            return "Black is this owner; blue, the others."
+        mean = f", as a mean of {self._window} rounds" if self._window > 1 else ""
+        return f"Black is this owner{mean}; blue, the middle half and the range of all."
+
+    def chart(self, metric: str, title: str | None = None) -> Markup:
+        view, everyone = self.view, self.view.owners[metric][self._shown].astype(float)
+        own = view.owners[metric][:, self.picked].astype(float)
+        title = title or f"{METRICS[metric]} of {short(self.name, 16)}"
+        if not np.isfinite(own).any():
+            return card(title, note("Not measured yet."))
+        columns = (arm.owners[metric].astype(float) for arm in (view, *self.peers))
+        ends = [end.reduce(column, axis=None) for column in columns for end in (np.fmin, np.fmax)]
+        plot = self._plot(Axis.of_values(np.array(ends)))
+        shapes = self._bands(plot, everyone) if self._has_bands else self._lines(plot, everyone)
+        if self._window > 1:
+            mean = pd.Series(own).rolling(self._window, min_periods=1).mean().to_numpy()
+            shapes.append(plot.line(own[self._shown], _INK, 0.6, opacity=0.35))
+            shapes.append(plot.line(mean[self._shown], _INK, 2))
+        else:
+            shapes.append(plot.line(own[self._shown], _INK, 2))
+        tips = [self._tip(at, metric) for at in self._hovered]
+        drawn = plot.drawn(title, *shapes, self._marks(plot), tips=tips)
+        now = f": {figure(own[view.round])}" if np.isfinite(own[view.round]) else ""
+        return card(title + now, drawn, css=f"mcfl-chart mcfl-{metric}")
+
+    def moves(self) -> Markup:
+        """The rules, this owner's moves, and the share of owners who made each kind of move."""
+        view, labels = self.view, self.view.owners["move"][self._shown]
+        codes, found = pd.factorize(labels.ravel())
+        kinds = np.array([kind_of(label) for label in found])
+        shares = {
+            kind: (kinds == kind)[codes].reshape(labels.shape).mean(1) for kind in in_order(kinds)
+        }
+        rules, own = view.rounds["mechanism"][self._shown].tolist(), labels[:, self.picked].tolist()
+        moves = [f"Round {at}\n{logged_move(view.row(self.picked, at))}" for at in self._hovered]
+        headings = [self._heading(at) for at in self._hovered]
+        strips = [self._strip("rule", rules, colour, headings)]
+        if any(guards := [view.safeguards(at) for at in self._shown]):
+            strips.append(self._strip("guards", guards, _guard_colour, headings))
+        return card(
+            f"Moves of {short(self.name, 20)}, and of all owners",
+            *strips,
+            self._strip("own", own, move_colour, moves),
+            self._stack("Shares of moves", shares),
+            css="mcfl-moves",
+        )
+
+    def chances(self) -> Markup | None:
+        """The chance that this owner gave each kind of move, if it is a learner."""
+        chances = self.view.chances
+        own = {kind: chances[kind][self._shown, self.picked] for kind in in_order(chances)}
+        offered = {kind: chance for kind, chance in own.items() if chance.any()}
+        return self._stack("Chances of moves", offered) if offered else None
+
+    def _stack(self, name: str, shares: Mapping[str, Floats]) -> Markup:
+        plot = self._plot(SHARES)
+        stack = plot.stack((share, move_colour(kind)) for kind, share in shares.items())
+        tips = [
+            "\n".join([f"Round {at}", *(f"{n}: {percent(s[k])}" for n, s in shares.items())])
+            for k, at in enumerate(self._hovered)
+        ]
+        return joined(plot.drawn(name, stack, self._marks(plot), tips=tips), move_legend(shares))
+
+    @cached_property
+    def _shown(self) -> Ints:
+        last, most = self.view.last_round, _ROUNDS_IN_PLAY if self.is_playing else _ROUNDS_AT_REST
+        return np.append(np.arange(0, last, 1 + last // (most + 1)), last)
+
+    @property
+    def _hovered(self) -> list[int]:
+        return [] if self.is_playing else self._shown.tolist()
+
+    @property
+    def _has_bands(self) -> bool:
+        return len(self.view.names) > _LINES_UP_TO or self._longest > _SHORT_RUN
+
+    @property
+    def _longest(self) -> int:
+        return max(arm.last_round for arm in (self.view, *self.peers))
+
+    @property
+    def _window(self) -> int:
+        return self._longest // 30 if self._longest > _SHORT_RUN else 1
+
+    @cached_property
+    def _x(self) -> Axis:
+        return Axis.of_counts(self._longest)
+
+    @cached_property
+    def _changes(self) -> list[float]:
+        """Between which rounds the platform changed its rules."""
+        columns = (pd.factorize(self.view.rounds[name])[0] for name in RULES)
+        before = np.flatnonzero(np.any([np.diff(column) for column in columns], axis=0))
+        return (before + 0.5).tolist()
+
+    def _plot(self, y: Axis) -> Plot:
+        return Plot(self._shown, self._x, y)
+
+    def _lines(self, plot: Plot, everyone: Floats) -> list[Markup]:
+        others = (owner for owner in range(everyone.shape[1]) if owner != self.picked)
+        return [plot.line(everyone[:, owner], _OTHERS, 1.3, data_owner=owner) for owner in others]
+
+    def _bands(self, plot: Plot, everyone: Floats) -> list[Markup]:
+        least, low, high, most = np.quantile(everyone, [0, 0.25, 0.75, 1], axis=1)
+        return [plot.band(least, most, "#E1EAF3"), plot.band(low, high, "#B5C9DD")]
+
+    def _strip(
+        self, name: str, cells: list[str], colour_of: Callable[[str], str], tips: list[str]
+    ) -> Markup:
+        """A band of colours, with words on the stretches that have room for them."""
+        plot = self._plot(Axis(0, 1))
+        shapes = plot.strip([colour_of(cell) for cell in cells]), self._marks(plot)
+        labels = [
+            tag("span", tag("b", cell), style=f"left: {left}%; width: {right - left:.1f}%")
+            for cell, left, right in plot.stretches(cells)
+            if cell and right - left > 2.4 * len(cell) + 3
+        ]
+        drawn = plot.drawn(name, *shapes, tips=tips, x_name=None, labels=labels)
+        return tag("div", tag("span", name), drawn, css="mcfl-strip")
+
+    def _marks(self, plot: Plot) -> Markup:
+        """Dashes where the rules changed, and a line at the round that is looked at."""
+        top = 0 if len(self._changes) <= _MOST_UPRIGHTS else 93
+        cursor = [] if self.view.is_at_end else [self.view.round]
+        changes = plot.uprights(self._changes, "mcfl-change", top)
+        return joined(changes, plot.uprights(cursor, "mcfl-cursor"))
+
+    def _heading(self, at: int) -> str:
+        rules = self.view.rounds["mechanism"][at], self.view.safeguards(at)
+        return f"Round {at}: {', '.join(filter(None, rules))}"
+
+    def _tip(self, at: int, metric: str) -> str:
+        values = self.view.owners[metric][at].astype(float)
+        rest = [f"all: {figure(values.min())} to {figure(values.max())}"]
+        if not self._has_bands:
+            pairs = zip(self.view.names, values, strict=True)
+            rest = [f"{short(name)}: {figure(n)}" for name, n in pairs if name != self.name]
+        own = f"{short(self.name)}: {figure(values[self.picked])}"
+        return "\n".join([self._heading(at), own, *rest])
+
+
+def _guard_colour(safeguards: str) -> str:
+    return "#666666" if safeguards else "#EEEEEE"

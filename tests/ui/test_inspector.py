@@ -1,0 +1,159 @@
+"""What the inspector says of an owner, live and in replay, without a browser."""
+
+import json
+import tarfile
+
+import numpy as np
+import pytest
+from bs4 import BeautifulSoup
+
+import mcfl_abm as mcfl
+from mcfl_abm.analysis.formatting import figure, percent
+from mcfl_abm.ui.charts import Axis, Plot
+from mcfl_abm.ui.graph import federation_card
+from mcfl_abm.ui.view import View
+
+
+def part(tab, selector, region="inspector"):
+    return BeautifulSoup(tab.board[region], "html.parser").select(selector)
+
+
+def bars(tab):
+    rows = part(tab, ".mcfl-bars > div")
+    return {row.contents[0].text: row.contents[2].text for row in rows}
+
+
+def why(tab):
+    return part(tab, ".mcfl-why")[0].text
+
+
+def tips(plot):
+    return [text for _, text in json.loads(plot["data-tips"])]
+
+
+def test_a_best_responder_shows_the_options_that_it_weighed(live):
+    tab = live("small", {"owners.sizes": [4, 5, 2], "value.kind": "power"})
+    assert "not chosen yet" in why(tab)
+    assert part(tab, ".mcfl-played") == []
+    tab.do("step")
+
+    def foreseen(*sizes):  # The first to move faces honest rivals.
+        return figure(sum(mcfl.shares([*sizes, 5, 2], value=np.sqrt)[: len(sizes)]))
+
+    assert bars(tab)["honest"] == foreseen(4)
+    assert bars(tab)["split in 2"] == foreseen(2, 2)
+    assert bars(tab)["give 3"] == foreseen(3)
+    assert part(tab, ".mcfl-played")[0].text == "split in 4" + foreseen(1, 1, 1, 1)
+
+
+def test_an_imitator_names_whom_it_copied_live_and_replayed(live, replay):
+    keys = {"owners.sizes": [20, 20, 20], "owners.strategy": ["imitate", "best", "imitate"]}
+    owners = mcfl.run("small", keys, out="out").owners.query("arm == 'shapley' and round == 1")
+    for tab in (live("small", keys, "round=2"), replay("out", "round=2")):
+        assert "It copied owner 2" in why(tab)
+        assert bars(tab)["owner 2"] == figure(owners["utility"].iloc[1])
+    assert "does not hold" in why(tab)
+
+
+def test_live_and_replayed_charts_are_the_same_and_give_values_on_hover(live, replay):
+    keys = {
+        "platform.mechanisms": "shapley",
+        "platform.changes": [{"round": 3, "mechanism": "equal"}],
+    }
+    own = mcfl.run("small", keys, out="out").owners.query("owner == 'owner 2'")
+    played, saved = live("small", keys).play().do("pick", 1), replay("out").do("pick", 1)
+    for selector in ("header", ".mcfl-moves", ".mcfl-chart"):
+        assert part(played, selector) == part(saved, selector) != []
+    for metric in ("payout", "utility", "regret"):
+        lines = [tip.split("\n")[1] for tip in tips(part(saved, f".mcfl-{metric} .mcfl-plot")[0])]
+        assert lines == [f"owner 2: {figure(value)}" for value in own[metric]]
+    # Rounds 0 to 3 have a quarter of the width each, and the rule changes before the last.
+    assert part(saved, ".mcfl-payout .mcfl-change")[0]["d"] == "M75.0 0V100"
+    assert "does not hold the options" in why(saved)
+
+
+def test_arms_share_their_scales_and_have_different_headings(replay):
+    arms = ["shapley", "marginal", "equal", "proportional", "balanced-marginal"]
+    keys = {"platform.mechanisms": arms, "platform.changes": [{"round": 2, "mechanism": "equal"}]}
+    mcfl.run("small", keys, out="out")
+    tab = replay("out")
+    cards = part(tab, ".mcfl-utility", "below")
+    assert len({card.h4.text.partition(":")[0] for card in cards}) == len(arms)
+    scales = {tuple(tick.text for tick in card.select(".mcfl-y")) for card in cards}
+    for arm in range(len(arms)):
+        scales.add(tuple(tick.text for tick in part(tab.do("arm", arm), ".mcfl-utility .mcfl-y")))
+    assert len(scales) == 1
+
+
+def test_a_sweeps_replay_remembers_what_is_looked_at(replay):
+    plan = {"scenario": "small", "grid": {"platform.identity_fee": [0.01, 0.0]}, "seeds": 2}
+    mcfl.sweep(plan, "out", jobs=1)
+    tab = replay("out")
+    tab["platform.identity_fee"], tab["seed"], tab["Compare arms by"] = "0", "1", "payout"
+    tab.do("arm", 2).do("pick", 1).do("reset")
+    assert replay("out", tab.address).screen["board"] == tab.board
+    assert replay("out", tab.address).fields == tab.fields
+    assert "at rest" in tab.play().board["status"]
+
+
+def test_round_0_of_a_saved_sharing_run_has_no_bill(replay):
+    mcfl.run("sharing", {"platform.sync_cost": 1.0, "platform.mechanisms": "none"}, out="out")
+    tab = replay("out", "round=0")
+    for label in ("Samples", "Synchronisations", "Training bill"):
+        assert part(tab, f'[data-tile="{label}"]', "figures")[0].text == "0"
+
+
+def test_every_run_that_a_release_saved_can_be_replayed(replay, root, tmp_path):
+    for archive in (root / "tests" / "fixtures").glob("*.tar.xz"):
+        with tarfile.open(archive) as saved:
+            saved.extractall(tmp_path / archive.name, filter="data")
+    folders = [path.parent for path in tmp_path.rglob("summary.parquet")]
+    assert folders
+    for tab in map(replay, folders):
+        assert tab.board["error"] == ""
+        assert "None" not in part(tab, "header")[0].text
+
+
+def test_a_crowd_gets_bands_and_a_table_that_sorts(live):
+    keys = {"owners.count": 300, "platform.mechanisms": "proportional"}
+    tab = live("imitation", keys).do("pick", 298)
+    assert len(part(tab, ".mcfl-payout polygon")) == 2
+    assert len(part(tab, ".mcfl-payout polyline")) == 1
+    assert part(tab, ".mcfl-picked", "graph")[0]["data-tip"].startswith("owner 299\n")
+    assert tab.board["table"]["rows"][0]["name"] == "owner 299"
+    for order in (-1, 1):
+        rows = tab.do("sort", "payout").board["table"]["rows"][1:]
+        payouts = [order * float(row["amounts"][0]) for row in rows]
+        assert payouts == sorted(payouts)
+        assert len(set(payouts)) > 1
+
+
+def test_each_cheat_has_a_shape_of_its_own():
+    def shapes(cheat):
+        rule = "marginal" if cheat == "merge" else "proportional"
+        model = mcfl.SplittingModel("small", rule, cheats=[cheat])
+        model.step()
+        view = View.of_model(model)
+        assert cheat in view.owners["move"][1]
+        picture = BeautifulSoup(federation_card(view, 0), "html.parser")
+        found = picture.select(".mcfl-identity > *, .mcfl-merger")
+        return frozenset((s.name, s.get("fill"), s.get("stroke-dasharray")) for s in found)
+
+    assert len({shapes(cheat) for cheat in ("copy", "disguise", "clone", "junk", "merge")}) == 5
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e12])
+def test_a_line_is_drawn_where_its_values_are(unit):
+    values = unit * np.array([-1.0, np.nan, 0.0, 3.0])
+    plot = Plot(np.arange(4), Axis.of_counts(3), Axis.of_values(values))
+    assert 'points="12.5,100.0 62.5,75.0 87.5,0.0"' in plot.line(values, "black", 1)
+
+
+def test_a_learner_shows_its_chances_live_and_replayed(live, replay):
+    keys = {"max_rounds": 70}
+    chances = mcfl.run("learning", keys, out="out").chances
+    last = chances.query("owner == 'owner 4' and round == 70")
+    played = live("learning", keys).do("step").play()
+    for tab in (played, replay("out")):
+        lines = tips(part(tab.do("pick", 3), ".mcfl-why .mcfl-plot")[0])[70].split("\n")
+        assert lines[1:] == [f"{row.move}: {percent(row.chance)}" for row in last.itertuples()]

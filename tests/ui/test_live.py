@@ -1,0 +1,163 @@
+"""The live page's settings and play, without a browser."""
+
+from pathlib import Path
+
+import pytest
+
+import mcfl_abm as mcfl
+from mcfl_abm.analysis.formatting import figure
+from mcfl_abm.assembly.strategies import strategy_names
+from mcfl_abm.game.tactics import CHEATS
+from mcfl_abm.mechanisms import MECHANISMS
+from mcfl_abm.ui.address import read_query, write_query
+
+
+def tile(label, text):
+    return f'data-tile="{label}">{text}<'
+
+
+@pytest.mark.parametrize(
+    ("label", "text", "message"),
+    [
+        ("Identity fee", "", "left empty"),
+        ("Seed", " ", "left empty"),
+        ("Identity fee", "-5", "identity_fee is -5"),
+        ("Data cost", "nan", "owners.data_cost is"),
+        ("Identity cap", "many", "owners.max_identities is 'many'"),
+        ("Value", "retrained", "no data to train on"),
+        ("More keys", "seed", "not KEY=VALUE"),
+        ("More keys", "owners.strategy=any.py:thing", "loads no new code"),
+        ("Mechanism", "any.py:thing", "loads no new code"),
+    ],
+)
+def test_a_refused_value_gives_a_message_and_loses_nothing(live, label, text, message):
+    tab = live("small", {"platform.identity_fee": 0.01}).play()
+    fields, address, status = tab.fields, tab.address, tab.board["status"]
+    tab[label] = text
+    assert message in tab.board["error"]
+    assert (tab.fields, tab.address, tab.board["status"]) == (fields, address, status)
+    tab["Mechanism"] = "marginal"
+    assert (tab.board["error"], tab["Identity fee"]) == ("", "0.01")
+
+
+def test_a_box_and_more_keys_are_one_setting(live):
+    tab = live()
+    tab["Identity fee"] = ".5"
+    assert tab.session.ask(lambda: tab.session.played.model.platform.rules.identity_fee) == 0.5
+    tab["More keys"] = "platform.identity_fee=.25; owners.max_identities=4"
+    assert (tab["Identity fee"], tab["Identity cap"], tab["More keys"]) == ("0.25", "4", "")
+    tab["Identity cap"] = "3"
+    tab["platform.identity_fee = 0.25"] = ""  # Its undo button.
+    assert (tab["Identity fee"], tab["Identity cap"]) == ("0", "3")
+    assert read_query(tab.address) == {"scenario": "isic-sizes", "owners.max_identities": 3}
+
+
+def test_lists_come_from_the_registries_and_a_mix_can_be_chosen_again(live):
+    tab = live("imitation")
+    assert list(tab.options("Mechanism")) == list(MECHANISMS)
+    assert tab.fields["Cheats"]["options"] == list(CHEATS)
+    assert set(tab.options("Strategy")) == {*strategy_names(False), "1 best, 9 imitate"}
+    tab["Strategy"] = "honest"
+    tab["Strategy"] = tab.options("Strategy")["1 best, 9 imitate"]
+    strategies = tab.session.ask(lambda: tab.session.played.model.setting.strategy_names)
+    assert (strategies.count("imitate"), tab.address) == (27, "scenario=imitation")
+
+
+def test_the_address_and_the_scenario_file_bring_a_run_back(live):
+    tab = live("isic-sizes", {"owners.strategy": "local", "owners.order": "random"})
+    tab["Identity cap"] = "4"
+    tab.do("step")["Mechanism"] = "equal"
+    assert "new rules apply from the next round" in tab.board["status"]
+    tab.play()["Mechanism"] = "marginal"  # Owners at rest respond at once.
+    tab.play().do("pick", 4).do("sort", "utility").measured()
+    assert live(query=tab.address).measured().board == tab.board
+
+    Path("scenario.toml").write_text(tab.download("scenario.toml"), encoding="utf-8")
+    run = mcfl.run("scenario.toml")
+    assert run.rounds["mechanism"].unique().tolist() == ["shapley", "equal", "marginal"]
+    for table in ("summary", "rounds", "owners"):
+        assert tab.download(f"{table}.csv") == mcfl.analysis.to_csv(getattr(run, table))
+    reopened = live("scenario.toml")
+    assert (reopened["Mechanism"], reopened.play()["Mechanism"]) == ("shapley", "marginal")
+
+    for _ in range(2):
+        assert "marginal</b>, round 0" in tab.do("reset").board["status"]
+        assert tab["Identity cap"] == "4"
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["scenario=other.toml", "seed=-1", "round=x", "switches=3", "platform.mechanisms=any.py:thing"],
+)
+def test_an_address_that_cannot_be_followed_opens_the_first_scenario(live, query):
+    tab = live("small", query=query)
+    assert "address cannot be followed" in tab.board["error"]
+    assert tab.address == "scenario=small"
+
+
+def test_an_address_keeps_text_apart_from_numbers():
+    values = {"data.target": "2024", "seed": 2024, "owner": "a&b=ü #1", "x": [0.5, "true"]}
+    assert read_query(write_query(values)) == values
+
+
+def test_an_own_table_is_picked_from_lists_and_keeps_its_name(live, clinics):
+    Path("tables").mkdir()
+    clinics.to_csv("tables/clinics.csv", index=False, sep=";")
+    tab = live("small")
+    tab["Path"] = "nowhere.csv"
+    assert "does not exist" in tab.board["error"]
+    tab["File"] = tab.options("File")["tables/"]
+    tab["File"] = tab.options("File")["clinics.csv"]
+    assert list(tab.options("Target column"))[1:] == list(clinics)
+    assert "No target column" in tab.do("open_table").board["error"]
+    tab["Owner column"], tab["Target column"] = "clinic", "ill"
+    tab.do("open_table")
+    names = [row["name"] for row in tab.board["table"]["rows"]]
+    assert (tab["Scenario"], names) == ("clinics.csv", ["North", "Süd", "West"])
+    address = tab.address
+    tab["Scenario"] = "small"
+    assert "small does not use clinics.csv" in tab.board["notice"]
+    tab["Scenario"] = "clinics.csv"
+    assert tab.address == address
+
+
+def test_the_sharing_game_bills_nothing_before_anything_is_given(live):
+    summary = mcfl.run("sharing", {"platform.mechanisms": "cost-sharing"}).summary.iloc[0]
+    tab = live("sharing", {"platform.sync_cost": 1.0})
+    tab["Mechanism"] = "cost-sharing"
+    figures = tab.measured().board["figures"]
+    assert all(tile(k, 0) in figures for k in ("Samples", "Synchronisations", "Training bill"))
+    assert not {"Cheats", "Audit fine"} & set(tab.fields)
+    assert tile("Data gain", figure(summary["data_gain"])) in tab.play().measured().board["figures"]
+
+
+def test_aggregation_rules_can_be_compared(live):
+    keys = {"training.steps": 20, "training.aggregation": ["fedavg", "egalitarian"]}
+    summary = mcfl.run("fair-training", keys).summary.set_index("arm")
+    tab = live("fair-training", keys)
+    tab["Aggregation"] = "egalitarian"
+    worst = figure(summary["worst_loss"]["egalitarian"])
+    assert tile("Worst loss", worst) in tab.measured().board["figures"]
+    assert "Training loss" in tab.board["below"]
+
+
+def test_code_that_fails_stops_play_with_a_message(live):
+    Path("own.py").write_text("def fails(situation, rng):\n    return 1 / 0\n")
+    tab = live("small", {"owners.strategy": "own.py:fails"}).play()
+    assert "ZeroDivisionError" in tab.board["error"]
+    tab["Strategy"] = "best"
+    assert "at rest" in tab.play().board["status"]
+
+
+def test_every_strategy_can_be_chosen_and_the_boxes_follow_a_platform_that_plays(live):
+    tab = live("learning", {"max_rounds": 100})
+    for label in ("Strategy", "Platform's strategy"):
+        first = tab[label]
+        for name in (*tab.options(label).values(), first):
+            tab[label] = name
+            assert (tab.board["error"], tab[label]) == ("", name)
+    assert "parameters" not in tab.address
+    rounds = mcfl.run("learning", {"max_rounds": 100}).rounds.set_index("round")
+    audited = rounds["audit_chance"].idxmax()
+    tab = live("learning", {"max_rounds": 100}, f"round={audited}")
+    assert (tab["Audit chance"], tab["Mechanism"]) == ("0.5", rounds["mechanism"][audited])
