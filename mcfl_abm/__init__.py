@@ -15,6 +15,7 @@ _HOMES = {
     "SharingModel": "models.sharing",
     "SplittingModel": "models.splitting",
     "advise": "studies.advice",
+    "choose": "studies.choose.command",
     "divide": "valuation.division",
     "load": "store.results",
     "row_worth": "valuation.worths",
@@ -31,6 +32,7 @@ __all__ = [
     "SplittingModel",
     "advise",
     "analysis",
+    "choose",
     "divide",
     "load",
     "row_worth",
@@ -52,6 +54,7 @@ if TYPE_CHECKING:
     from mcfl_abm.payouts import shares
     from mcfl_abm.store.results import Results, load
     from mcfl_abm.studies.advice import advise
+    from mcfl_abm.studies.choose.command import choose
     from mcfl_abm.valuation.division import divide
     from mcfl_abm.valuation.worths import row_worth
 

@@ -10,6 +10,8 @@ import mcfl_abm as mcfl
 SIGNATURES = {
     "run": "scenario overrides out data overwrite progress",
     "advise": "scenario overrides out data overwrite progress",
+    "choose": "scenario overrides out data budget rules cheats repeats jobs scheduler overwrite "
+    "progress",
     "sweep": "source out jobs scheduler overwrite progress",
     "load": "path columns where",
     "shares": "sizes value mechanism weights net_value_cost",

@@ -76,7 +76,9 @@ class RowValues:
 
     def _judged_on(self, rows: Ints, prior: float | None = None) -> RowValue:
         kind, dataset = self.kind, self.dataset
-        sampling = Sampling(self.workshop.luck(self.scenario), kind.orders)
+        sampling = Sampling(
+            self.workshop.luck(self.scenario), kind.orders, exact_up_to=kind.exact_up_to
+        )
         if isinstance(kind, Retrained):
             from mcfl_abm.learning.retrained import retrained_score
 

@@ -178,7 +178,12 @@ def open_setting(
     given = {**(overrides or {}), **({} if data is None else {"data.source": IN_MEMORY})}
     scenario = load_scenario(source, given)
     scenario = replace(scenario, seed=scenario.seed + seed_offset)
+    return Setting(scenario, workshop_for(scenario, data))
+
+
+def workshop_for(scenario: Scenario, data: Any) -> Workshop:
+    """A new workshop. If `data` is given, it stands for the scenario's source."""
     if data is None:
-        return Setting(scenario)
+        return Workshop()
     assert scenario.data is not None
-    return Setting(scenario, Workshop({reading(scenario.data): read_object(data, scenario.data)}))
+    return Workshop({reading(scenario.data): read_object(data, scenario.data)})

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn, TypeVar
 
@@ -46,6 +47,36 @@ def map_tasks(
             results.update(batch)
             progress(doing, len(results), len(tasks))
     return [results[place] for place in range(len(tasks))]
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where to work: on a scheduler's cluster, or without one in this process."""
+
+    scheduler: str | None = None
+    progress: Progress = silent
+
+    def map(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], doing: str
+    ) -> list[Result]:
+        jobs, scheduler = None if self.scheduler else 1, self.scheduler
+        return map_tasks(
+            function, tasks, jobs=jobs, scheduler=scheduler, progress=self.progress, doing=doing
+        )
+
+
+@contextmanager
+def shared_workers(
+    jobs: int | None, scheduler: str | None, progress: Progress
+) -> Iterator[Workers]:
+    """For work in several stages, which should not each wait for new processes to start."""
+    if (count := worker_count(jobs, scheduler)) == 1 or scheduler is not None:
+        yield Workers(scheduler, progress)
+        return
+    from mcfl_abm.batch.cluster import local_client
+
+    with local_client(count) as client:
+        yield Workers(client.scheduler.address, progress)
 
 
 def worker_count(jobs: int | None, scheduler: str | None, threads_each: int = 1) -> int:

@@ -30,11 +30,26 @@ def as_json(command: Callable[..., Any]) -> Callable[..., Any]:
     return guarded
 
 
-def scenario_options(command: F) -> F:
-    """SCENARIO, --set, and --data with its columns."""
+def changes(command: F) -> F:
+    """--set, and --data with its columns."""
     data = click.option("--data", metavar="FILE", help="Use your own table, or a folder of them.")
-    scenario = click.argument("scenario", default="digits")
-    return scenario(assignments(data(owner(target(command)))))
+    return assignments(data(owner(target(command))))
+
+
+def scenario_options(command: F) -> F:
+    """SCENARIO, and the changes to it."""
+    return click.argument("scenario", default="digits")(changes(command))
+
+
+def workers(command: F) -> F:
+    """--jobs and --scheduler."""
+    jobs = click.option(
+        "--jobs", type=int, metavar="N", help="Worker processes.  [default: every core]"
+    )
+    scheduler = click.option(
+        "--scheduler", metavar="ADDRESS", help="Use a Dask cluster instead of this machine."
+    )
+    return jobs(scheduler(command))
 
 
 def overrides_of(

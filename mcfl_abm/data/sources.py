@@ -29,6 +29,7 @@ TABLE_SUFFIXES = (
     *(".csv", ".tsv", ".txt", ".data", ".xlsx", ".xls", ".ods", ".parquet", ".gz"),
     *(".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"),
 )
+_CLINICS = {"North": 220, "East": 140, "South": 69, "West": 140}
 
 
 def read_source(options: Data) -> Records:
@@ -36,6 +37,8 @@ def read_source(options: Data) -> Records:
         raise SettingError("data.source was passed in memory. Pass it again as mcfl.run(data=...).")
     if options.source == "digits":
         return _completed(_digits(options), options)
+    if options.source == "breast-cancer":
+        return _biopsies(options)
     path = Path(options.source)
     if not os.path.exists(path):
         raise InputError(f'{path} does not exist. Give a table\'s path, or "digits".')
@@ -131,13 +134,29 @@ def _require_target(options: Data) -> None:
         raise SettingError("data.target is not set. Name the column to predict, as with --target.")
 
 
-def _digits(options: Data) -> Records:
+def _refuse_columns(options: Data, samples: str) -> None:
     for key in ("owner", "target"):
         if (name := getattr(options, key)) is not None:
             raise SettingError(
-                f"data.{key} is {shown(name)}, but the built-in digits have no columns to name. "
+                f"data.{key} is {shown(name)}, but the built-in {samples} have no columns to name. "
                 "Give a file as well, as with --data."
             )
+
+
+def _biopsies(options: Data) -> Records:
+    """The ten mean measurements of each biopsy, dealt at random among made-up clinics."""
+    from sklearn.datasets import load_breast_cancer
+
+    _refuse_columns(options, "biopsies")
+    table = load_breast_cancer(as_frame=True).frame.filter(regex="^(mean|target)")
+    table = table.sample(frac=1, random_state=0)
+    table["clinic"] = np.repeat(list(_CLINICS), list(_CLINICS.values()))
+    sheet = sheet_of_frame("breast-cancer", table)
+    return _read_cells(sheet, replace(options, owner="clinic", target="target"))
+
+
+def _digits(options: Data) -> Records:
+    _refuse_columns(options, "digits")
     pixels, labels = _digit_arrays()
     targets, classes = read_targets("digits", Column("digit", "number", labels), options.task)
     return Records(

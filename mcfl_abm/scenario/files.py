@@ -20,7 +20,7 @@ from mcfl_abm.text import decode
 ScenarioSource = str | os.PathLike[str] | Mapping[str, Any]
 
 IN_MEMORY = "(in memory)"  # Stands in data.source for data that was passed in memory.
-BUILTIN_DATA = ("digits", IN_MEMORY)
+BUILTIN_DATA = ("digits", "breast-cancer", IN_MEMORY)
 _BUILTIN = files(__package__) / "builtin"
 _log = logging.getLogger("mcfl_abm")
 

@@ -26,6 +26,7 @@ Cheats = Annotated[
 ]
 Parameters = Annotated[dict[str, Any], Meta(title="a table of keywords")]
 Orders = Annotated[int, Meta(ge=2, le=10**5, title="a whole number from 2 to 100,000")]
+ExactUpTo = Annotated[int, Meta(ge=1, le=16, title="a whole number from 1 to 16")]
 Count = Annotated[int, Meta(ge=1, le=10**12, title="a whole number, 1 or more")]
 Seed = Annotated[int, Meta(ge=0, le=2**63 - 1, title="a whole number, 0 or more")]
 Text = Annotated[str, Meta(min_length=1, title="text in quotes")]
@@ -245,6 +246,7 @@ class Rows(Struct, frozen=True, tag_field="kind", tag="rows"):
     prior: Annotated[Positive | Literal["auto"], Meta(title='a number above 0, or "auto"')] = "auto"
     score: Literal["loss", "accuracy", "auc"] = "loss"
     orders: Orders = 30
+    exact_up_to: ExactUpTo = 12  # Identities. Beyond it, payouts are sampled.
     components: Count | None = None  # Principal components to keep.
     features: Text | None = None  # A frozen network, as file.py:Name.
 
@@ -254,6 +256,7 @@ class Retrained(Struct, frozen=True, tag_field="kind", tag="retrained"):
 
     price: Positive = 1.0
     orders: Orders = 30
+    exact_up_to: ExactUpTo = 12
 
 
 class Custom(Struct, frozen=True):

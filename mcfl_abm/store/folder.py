@@ -18,7 +18,7 @@ import tomli_w
 from mcfl_abm.errors import InputError
 from mcfl_abm.process import sigterm_as_ctrl_c
 from mcfl_abm.store.manifest import MANIFEST, manifest_text, saved_manifest
-from mcfl_abm.store.tables import SCHEMAS
+from mcfl_abm.store.tables import CHOICE_SCHEMAS, SCHEMAS
 
 
 def fresh_folder(name: str) -> Path:
@@ -41,7 +41,7 @@ def check_destination(out: Path, overwrite: bool) -> None:
             raise InputError(f"{ancestor} is not writable. Give another folder as --out.")
         if not out.exists() or not any(out.iterdir()):
             return
-    if saved_manifest(out)[0] != "run":
+    if saved_manifest(out)[0] not in ("run", "choice"):
         raise InputError(
             f"{out} holds files that are not a single run. Give a new or empty folder."
         )
@@ -78,7 +78,8 @@ def write_run(
 
 def remove_derived(folder: Path) -> None:
     """Remove the report and the exported tables, which describe the tables that were there."""
-    for name in ("report.html", *(f"csv/{table}.csv" for table in (*SCHEMAS, "runs"))):
+    tables = (*SCHEMAS, *CHOICE_SCHEMAS, "runs")
+    for name in ("report.html", *(f"csv/{table}.csv" for table in tables)):
         with suppress(FileNotFoundError, NotADirectoryError):
             (folder / name).unlink()
     with suppress(OSError):  # It stays if the user has put files there.
@@ -117,6 +118,7 @@ def _hidden_beside(path: Path, state: str) -> Path:
 def _swap(staging: Path, target: Path) -> None:
     """Replace a run, keeping the user's own files. The old run goes once the new one stands."""
     old = _hidden_beside(target, "replaced")
+    saved_tables = CHOICE_SCHEMAS if saved_manifest(target)[0] == "choice" else SCHEMAS
     try:
         target.rename(old)
         staging.rename(target)
@@ -124,7 +126,8 @@ def _swap(staging: Path, target: Path) -> None:
         if not target.exists():
             old.rename(target)
     remove_derived(old)
+    tables = {f"{table}.parquet" for table in saved_tables}
     for entry in list(old.iterdir()):
-        if not os.path.lexists(target / entry.name):
+        if entry.name not in tables and not os.path.lexists(target / entry.name):
             entry.rename(target / entry.name)
     shutil.rmtree(old)

@@ -11,13 +11,17 @@ from typing import Any
 
 from mcfl_abm import __version__
 from mcfl_abm.errors import InputError
-from mcfl_abm.store.tables import SCHEMAS
+from mcfl_abm.store.tables import CHOICE_SCHEMAS, SCHEMAS
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 JOURNAL = "journal.sqlite"
 _COMMON = {"scenario", "inputs", "versions"}
-_REQUIRED = {"run": _COMMON, "sweep": {*_COMMON, "portable_scenario", "grid", "sweep", "counts"}}
+_REQUIRED = {
+    "run": _COMMON,
+    "choice": {*_COMMON, "choice", "tables"},
+    "sweep": {*_COMMON, "portable_scenario", "grid", "sweep", "counts"},
+}
 _PACKAGES = ("mesa", "numpy", "scipy", "pandas", "pyarrow", "scikit-learn", "torch")
 
 
@@ -33,7 +37,8 @@ def package_versions() -> dict[str, str]:
 
 
 def new_manifest(kind: str, details: Mapping[str, Any]) -> dict[str, Any]:
-    about = {"tables": list(SCHEMAS), "versions": package_versions()}
+    tables = CHOICE_SCHEMAS if kind == "choice" else SCHEMAS
+    about = {"tables": list(tables), "versions": package_versions()}
     return {"format": FORMAT, "kind": kind, **details, **about}
 
 
@@ -77,13 +82,15 @@ def saved_manifest(folder: Path) -> tuple[str | None, dict[str, Any] | None]:
 
 
 def kind_by_files(folder: Path) -> str | None:
-    """Whether a folder holds a "run" or a "sweep", judged without its manifest."""
+    """Whether a folder holds a "run", a "choice" or a "sweep", judged without its manifest."""
 
     def holds(*names: str) -> bool:
         return all(os.path.exists(folder / name) for name in names)
 
     if holds(JOURNAL) or holds("runs.parquet", "summary.parquet"):
         return "sweep"
+    if holds("scenario.toml", "payouts.parquet", "cheats.parquet"):
+        return "choice"
     return "run" if holds("scenario.toml", "summary.parquet") else None
 
 

@@ -16,9 +16,10 @@ from mcfl_abm.errors import InputError, shown, suggestion
 from mcfl_abm.scenario.keys import plain
 from mcfl_abm.store.first_tables import FIRST_TABLES
 from mcfl_abm.store.manifest import how_to_mend, read_manifest
-from mcfl_abm.store.tables import SCHEMAS, label, schemas_of
+from mcfl_abm.store.tables import CHOICE_SCHEMAS, SCHEMAS, label, schemas_of
 
 _ROW_KEYS = ("run_id", "seed", "arm", "mechanism", "round", "owner", "sync")
+_CHOICE_KEYS = ("rule", "cheat", "safeguard")
 _log = logging.getLogger("mcfl_abm")
 
 
@@ -53,12 +54,37 @@ class Results:
         return list(self.manifest.get("grid", ()))
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Choice(Results):
+    """What `choose` found; docs/choose.md lists the columns. The tables of a run are empty."""
+
+    rules: pd.DataFrame = field(repr=False)
+    payouts: pd.DataFrame = field(repr=False)
+    cheats: pd.DataFrame = field(repr=False)
+    safeguards: pd.DataFrame = field(repr=False)
+    members: pd.DataFrame = field(repr=False)
+
+    @property
+    def recommended(self) -> str | None:
+        """The rule to take. None if there is nothing to pay for, or no rule is eligible."""
+        return self.manifest["choice"]["recommended"]
+
+    @property
+    def safeguard(self) -> str | None:
+        """The cheapest of `safeguards` that closes what that rule leaves open."""
+        return self.manifest["choice"]["safeguard"]
+
+    @property
+    def budget(self) -> float:
+        return float(self.manifest["scenario"]["platform"]["budget"])
+
+
 def load(
     path: str | os.PathLike[str],
     columns: Sequence[str] | None = None,
     where: Mapping[str, Any] | None = None,
 ) -> Results:
-    """Open the run or sweep in a folder.
+    """Open the run, the sweep or the results of `choose` in a folder.
 
     `columns` keeps only these, besides those that identify a row. `where` maps a column to a
     value or a list of values, and filters every table that has that column.
@@ -71,7 +97,11 @@ def load(
     schemas = _with_later_columns(saved, manifest)
     columns = [columns] if isinstance(columns, str) else columns
     _check_columns([*(columns or ()), *(where or ())], schemas.values())
-    kept = None if columns is None else {*columns, *_ROW_KEYS, *manifest.get("grid", ())}
+    kept = (
+        None
+        if columns is None
+        else {*columns, *_ROW_KEYS, *_CHOICE_KEYS, *manifest.get("grid", ())}
+    )
 
     tables = {}
     for name, schema in schemas.items():
@@ -84,12 +114,13 @@ def load(
             with _reading(folder, name) as file:
                 table = pq.read_table(file, columns=wanted, schema=schema, filters=filters or None)
         tables[name] = table.to_pandas()
-    return Results(folder, manifest, **tables)
+    return (Choice if manifest["kind"] == "choice" else Results)(folder, manifest, **tables)
 
 
 def saved_schemas(folder: Path, manifest: Mapping[str, Any]) -> dict[str, pa.Schema]:
     """The tables that the folder was saved with. Each must still be there."""
-    names = [name for name in SCHEMAS if name in manifest.get("tables", FIRST_TABLES)]
+    known = (*SCHEMAS, *CHOICE_SCHEMAS)
+    names = [name for name in known if name in manifest.get("tables", FIRST_TABLES)]
     schemas = {}
     for name in [*names, "runs"] if manifest["kind"] == "sweep" else names:
         with _reading(folder, name) as file:
@@ -104,7 +135,8 @@ def _with_later_columns(
     sweep_keys = ("run_id", "seed", *manifest["grid"]) if manifest["kind"] == "sweep" else ()
     front = [saved["runs"].field(key) for key in sweep_keys]
     schemas = dict(saved)
-    for name, current in schemas_of(manifest["scenario"]["game"]).items():
+    of_choice = CHOICE_SCHEMAS if manifest["kind"] == "choice" else {}
+    for name, current in (schemas_of(manifest["scenario"]["game"]) | of_choice).items():
         own = {column.name: column for column in saved.get(name, ())}
         fields = {column.name: column for column in (*front, *current)} | own
         schemas[name] = pa.schema(fields.values())

@@ -82,6 +82,36 @@ SCHEMAS: dict[str, pa.Schema] = {
     "curve": _schema((_WHOLE, "samples repeat"), (_REAL, "gain fitted_gain")),
 }
 
+_GAIN = (_REAL, "gain low high")
+_CASE = (
+    *((_TEXT, "cheat"), _GAIN, (pa.bool_(), "is_open")),
+    *((pa.list_(_TEXT), "owners"), (_TEXT, "how")),
+)
+CHOICE_SCHEMAS: dict[str, pa.Schema] = {  # What `choose` saves in the place of those.
+    "rules": _schema(
+        (_TEXT, "rule standing worst_cheat"),
+        _GAIN,
+        (_REAL, "paid_out paid_out_low paid_out_high swing"),
+        (_WHOLE, "unpaid_deals"),
+    ),
+    "payouts": _schema((_TEXT, "rule owner"), (_REAL, "payout low high share")),
+    "cheats": _schema((_TEXT, "rule"), *_CASE),
+    "safeguards": _schema(
+        (_TEXT, "safeguard duplicates"),
+        (_WHOLE, "cap"),
+        (_REAL, "identity_fee audit_chance audit_fine"),
+        *_CASE,
+    ),
+    "members": _schema(
+        (_TEXT, "owner"),
+        (_WHOLE, "rows repeated_rows test_rows"),
+        (_REAL, "baseline alone together tuned"),
+        (_TEXT, "better_off"),
+        (_REAL, "effect effect_low effect_high"),
+        (pa.bool_(), "does_harm"),
+    ),
+}
+
 
 def schemas_of(game: str) -> dict[str, pa.Schema]:
     """Amounts are real numbers in the sharing game."""

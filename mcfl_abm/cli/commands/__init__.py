@@ -3,6 +3,7 @@
 from mcfl_abm.cli.commands import (
     advise,
     audit,
+    choose,
     export,
     inspect,
     report,
@@ -17,6 +18,7 @@ from mcfl_abm.cli.commands import (
 COMMANDS = (
     advise.advise,
     audit.audit,
+    choose.choose,
     export.export,
     inspect.inspect,
     report.report,

@@ -17,13 +17,14 @@ def export(folder: str, as_json: bool) -> None:
     from mcfl_abm.cli import display
     from mcfl_abm.store.folder import writing_to
     from mcfl_abm.store.results import load
-    from mcfl_abm.store.tables import SCHEMAS
+    from mcfl_abm.store.tables import CHOICE_SCHEMAS, SCHEMAS
 
     with display.progress_display():
         results, out = load(folder), Path(folder, "csv")
     with writing_to(out):
         out.mkdir(exist_ok=True)
-    for name in [*SCHEMAS, "runs"] if results.is_sweep else SCHEMAS:
+    tables = {"sweep": [*SCHEMAS, "runs"], "choice": [*CHOICE_SCHEMAS], "run": [*SCHEMAS]}
+    for name in tables[results.manifest["kind"]]:
         to_csv(getattr(results, name), out / f"{name}.csv")
     if as_json:
         print_json({"out": str(out)})

@@ -19,8 +19,7 @@ _MOST_POINTS = 24
 @click.command()
 @click.argument("file")
 @click.option("--out", metavar="DIR", help="The sweep's folder. Given again, the sweep resumes.")
-@click.option("--jobs", type=int, metavar="N", help="Worker processes.  [default: every core]")
-@click.option("--scheduler", metavar="ADDRESS", help="Use a Dask cluster instead of this machine.")
+@options.workers
 @click.option("--overwrite", is_flag=True, help="Discard the sweep that --out holds.")
 @click.option("--dry-run", is_flag=True, help="Check every grid point and count the runs.")
 @options.as_json

@@ -80,9 +80,12 @@ class LinearModel:
         return minimise(objective, centre[None].astype(self.dtype))[0]
 
     def loss(self, parameters: Floats, x: Numbers, y: Numbers) -> float:
-        """The mean loss on any rows, given as the table's were."""
-        outputs = outputs_of(parameters[None], _with_constant(x) @ self._axes)
-        return float(self.family.losses(np, outputs, self.family.encode(y)).mean())
+        return float(self.losses(parameters, x, y).mean())
+
+    def losses(self, parameters: Floats, x: Numbers, y: Numbers) -> Floats:
+        """(rows,): the loss on each of any rows, given as the table's were."""
+        outputs = outputs_of((parameters @ self._axes.T)[None], _with_constant(x))
+        return np.asarray(self.family.losses(np, outputs, self.family.encode(y))[0])
 
     def optima(self, rows: Ints, weights: Numbers) -> Floats:
         """Map weights[coalition, place in `rows`] to (coalitions, outputs, width)."""

@@ -1,0 +1,96 @@
+"""The ways in which one owner, or one pair, tries to cheat while all the others are honest."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from mcfl_abm.game.moves import Move
+from mcfl_abm.game.protocol import Game
+from mcfl_abm.game.tactics import CHEATS, moves_of
+from mcfl_abm.game.terms import Rules, Terms
+from mcfl_abm.types import Floats
+
+_ROUNDING = 1e-9  # Of the budget. Regrouping rows changes the order of a sum, and nothing else.
+
+
+class Attempt(NamedTuple):
+    """A move of an owner who holds `size` rows. On another deal it keeps its proportions."""
+
+    cheat: str
+    owner: int
+    move: Move
+    size: int
+
+    @property
+    def owners(self) -> list[int]:
+        return [self.owner] if self.move.partner is None else [self.owner, self.move.partner]
+
+    def gain(self, game: Game) -> float:
+        """The extra share of the budget, after fees, fines and costs."""
+        assert game.rules.budget is not None
+        terms, honest = game.terms[self.owner], game.honest()
+        amount = -(-sum(self.move.sizes) * terms.size // self.size)
+        move = terms.capped(self.move._replace(sizes=terms.even(amount, len(self.move.sizes))))
+        gain = game.settle(honest.with_move(self.owner, move)).utilities[self.owners].sum()
+        if not move.freerides:  # It brings nothing, so all that it still receives is gain.
+            gain -= game.settle(honest).utilities[self.owners].sum()
+        share = float(gain / game.rules.budget)
+        return share if abs(share) > _ROUNDING else 0.0
+
+    def in_words(self) -> str:
+        move, parts = self.move, len(self.move.sizes)
+        kept = sum(move.sizes) / self.size
+        return {
+            "split": f"splitting into {parts} identities" + ", sorted by target" * move.by_label,
+            "withhold": f"giving only {kept:.0%} of its rows" if kept else "staying out",
+            "copy": f"sending each row {move.copies + 1} times",
+            "disguise": f"sending each row {move.copies + 1} times, with noise on the copies",
+            "clone": f"registering the same rows under {move.clones + 1} identities",
+            "junk": f"padding its rows with junk to {move.junk + 1} times their number",
+            "freeride": "bringing nothing but junk",
+            "merge": "registering as one",
+        }[self.cheat]
+
+
+def suspects_of(shares: Floats, terms: Sequence[Terms], most: int) -> list[int]:
+    """Whom to let cheat: all, or some spread evenly from the best paid to the worst paid.
+
+    Each cheat that anybody may use has a suspect. `shares` has each owner's honest share.
+    """
+    ranking = [
+        owner for owner in np.argsort(-shares, kind="stable").tolist() if terms[owner].cheats
+    ]
+    places = np.linspace(0, len(ranking) - 1, min(most, len(ranking))).round().astype(int)
+    suspects = [ranking[place] for place in places]
+    for owner in ranking:
+        if terms[owner].cheats.difference(*(terms[other].cheats for other in suspects)):
+            suspects.append(owner)
+    return suspects
+
+
+def pairs_of(shares: Floats, terms: Sequence[Terms], suspects: list[int]) -> list[tuple[int, int]]:
+    """Who tries merging: each two suspects, and the best paid of them with the best paid other."""
+    others = [k for k in np.argsort(-shares, kind="stable").tolist() if k not in suspects]
+    willing = [owner for owner in suspects if "merge" in terms[owner].cheats]
+    ordered = [*willing, *(owner for owner in suspects if owner not in willing)]
+    pairs = [pair for pair in combinations(ordered, 2) if pair[0] in willing]
+    return [*pairs, *zip(willing[:1], others[:1], strict=False)]
+
+
+def attempts_under(
+    rules: Rules, terms: Sequence[Terms], suspects: list[int], pairs: list[tuple[int, int]]
+) -> list[Attempt]:
+    attempts = [
+        Attempt(cheat, owner, move, own.size)
+        for owner in suspects
+        for own in [terms[owner].under(rules, owner)]
+        for cheat in CHEATS
+        if cheat in own.cheats and cheat != "merge"
+        for move in moves_of(cheat, own, owner, len(terms), has_labels=True)
+    ]
+    for owner, partner in pairs:
+        own = terms[owner]
+        attempts.append(Attempt("merge", owner, own.honest._replace(partner=partner), own.size))
+    return attempts

@@ -1,0 +1,66 @@
+"""`choose` from its arguments to its folder."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mcfl_abm.batch.parallel import shared_workers, worker_count
+from mcfl_abm.process import one_blas_thread, sigterm_as_ctrl_c
+from mcfl_abm.progress import Progress, silent
+from mcfl_abm.scenario.files import ScenarioSource, blamed_on
+from mcfl_abm.store.folder import check_destination, fresh_folder, write_run
+from mcfl_abm.store.manifest import new_manifest
+from mcfl_abm.store.results import Choice, load
+from mcfl_abm.studies.choose.request import open_request
+from mcfl_abm.studies.choose.study import study
+
+_log = logging.getLogger("mcfl_abm")
+
+
+@sigterm_as_ctrl_c()
+def choose(
+    scenario: ScenarioSource | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    data: Any = None,
+    budget: float | None = None,
+    rules: Sequence[Any] | None = None,
+    cheats: Sequence[str] | None = None,
+    repeats: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Choice:
+    """Divide a budget under each rule, try each cheat against each, and recommend one.
+
+    `scenario`, `overrides`, `out` and `data` are as for `run`. With no scenario and no data it
+    takes the built-in `consortium`. `budget`, `rules` and `cheats` set platform.budget,
+    platform.mechanisms and owners.cheats; where the scenario has none of its own, they are 100,
+    seven rules and every cheat. `repeats` is the number of deals that figures are averaged over.
+    `jobs` and `scheduler` are as for `sweep`, and change no result. The folder gets report.html.
+    """
+    worker_count(jobs, scheduler)
+    keys = {"platform.budget": budget, "platform.mechanisms": rules, "owners.cheats": cheats}
+    given = {**(overrides or {}), **{key: own for key, own in keys.items() if own is not None}}
+    if scenario is None:
+        has_table = data is not None or bool({"data", "data.source"} & given.keys())
+        scenario = {} if has_table else "consortium"
+    named_by = given.get("data.source", scenario)
+    name = f"choose-{Path(named_by).stem}" if isinstance(named_by, str | os.PathLike) else "choose"
+    check_destination(fresh_folder(name) if out is None else Path(out), overwrite)
+    with blamed_on(scenario, given), one_blas_thread():
+        progress("Reading the data", 0, 1)
+        request = open_request(scenario, given, data, repeats)
+        with shared_workers(jobs, scheduler, progress) as workers:
+            tables, details = study(request, workers)
+    folder = fresh_folder(name) if out is None else Path(out)
+    write_run(folder, tables, new_manifest("choice", details), overwrite)
+    for warning in details["warnings"]:
+        _log.warning("%s", warning)
+    choice = load(folder)
+    assert isinstance(choice, Choice)
+    return choice

@@ -1,0 +1,63 @@
+"""What a worker does with one deal of the table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mcfl_abm.game.protocol import Game
+from mcfl_abm.game.terms import Rules
+from mcfl_abm.studies.choose.attempts import Attempt
+from mcfl_abm.studies.choose.members import Tested, tested
+from mcfl_abm.studies.choose.request import Request
+from mcfl_abm.types import Floats
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A deal, and what to try on it. All rules share the deal's fits."""
+
+    deal: int
+    attempts: Mapping[Rules, list[Attempt]] = field(repr=False)
+    resample: bool = False
+    tests_models: bool = False
+
+
+class Played(NamedTuple):
+    """What came of a trial under one set of rules."""
+
+    shares: Floats  # (owners,): of the budget, when all are honest. All 0 if nobody has a claim.
+    paid_out: float  # What the rule itself pays, before any scaling, as a part of the worth.
+    gains: dict[Attempt, float]
+
+
+class Outcome(NamedTuple):
+    played: dict[Rules, Played]
+    tested: Tested | None
+
+
+def play(request: Request, trial: Trial) -> Outcome:
+    cheaters = {attempt.owner for own in trial.attempts.values() for attempt in own}
+    setting = request.dealt(trial.deal, trial.resample, cheaters)
+    first = setting.game()
+    games = {rules: first.under(rules) for rules in trial.attempts}
+    gains: dict[Rules, dict[Attempt, float]] = {rules: {} for rules in games}
+    # Owner by owner, since a freerider's spoilt value is costly and only the last few are kept.
+    for owner in sorted(cheaters):
+        for rules, game in games.items():
+            own = (attempt for attempt in trial.attempts[rules] if attempt.owner == owner)
+            gains[rules] |= {attempt: attempt.gain(game) for attempt in own}
+    played = {
+        rules: Played(
+            game.settle(game.honest()).payouts / request.budget, _paid_out(game), gains[rules]
+        )
+        for rules, game in games.items()
+    }
+    return Outcome(played, tested(setting) if trial.tests_models else None)
+
+
+def _paid_out(game: Game) -> float:
+    unscaled = game.under(replace(game.rules, budget=None, negative="charge"))
+    settled = unscaled.settle(unscaled.honest())
+    return settled.paid / settled.value if settled.value > game.rounding else np.nan

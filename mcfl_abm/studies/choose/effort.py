@@ -1,0 +1,60 @@
+"""How many deals and cheaters a table can afford. It goes by size, never by the clock."""
+
+from dataclasses import dataclass, replace
+
+from mcfl_abm.assembly.setting import Setting
+from mcfl_abm.errors import InputError
+from mcfl_abm.scenario.schema import Retrained
+
+MAX_OWNERS = 200
+MAX_SIZE = 500_000_000
+MAX_REPEATS = 1000
+_RETRAINING = 200  # How many times slower it is to train a network than to fit the linear model.
+
+
+@dataclass(frozen=True)
+class Effort:
+    suspects: int  # The most owners who are let cheat.
+    first_deals: int  # On which every move is tried.
+    further_deals: int  # On which only the most promising moves are tried again.
+    repeats: int  # On which payments, and the moves that were picked, are measured.
+    orders: int  # As value.orders.
+    exact_up_to: int  # As value.exact_up_to.
+
+    @property
+    def picking_deals(self) -> int:
+        return self.first_deals + self.further_deals
+
+
+_UP_TO_SIZE = {
+    100_000: Effort(6, first_deals=2, further_deals=3, repeats=12, orders=16, exact_up_to=10),
+    2_000_000: Effort(4, first_deals=1, further_deals=2, repeats=8, orders=12, exact_up_to=9),
+    MAX_SIZE: Effort(3, first_deals=1, further_deals=0, repeats=4, orders=4, exact_up_to=8),
+}
+_LEAST_RIDGE_ORDERS = 16  # Fits for a quantity cost next to nothing.
+
+
+def effort_for(setting: Setting, repeats: int | None) -> Effort:
+    assert setting.dataset is not None and setting.row_values is not None
+    dataset, owners, value = setting.dataset, len(setting.names), setting.scenario.value
+    if not 2 <= owners <= MAX_OWNERS:
+        remedy = "Check the owner column." if owners < 2 else "Group them, as by region."
+        raise InputError(
+            f"`choose` divides a budget among 2 to {MAX_OWNERS} owners, and the data has "
+            f"{owners:,}. {remedy}"
+        )
+    is_retrained = isinstance(value, Retrained)
+    width = (dataset.features if is_retrained else setting.row_values.features)[0].size
+    rows, outputs = sum(setting.sizes), dataset.classes if dataset.classes > 2 else 1
+    if (size := rows * width * outputs * owners) > MAX_SIZE:
+        classes = f" x {outputs} classes" if outputs > 1 else ""
+        raise InputError(
+            f"{rows:,} training rows x {width:,} features{classes} x {owners} owners is {size:,}, "
+            f"and the limit of `choose` is {MAX_SIZE:,}. Give a sample of the rows, or keep fewer "
+            "features with --set value.components=N."
+        )
+    slowness = min(size * _RETRAINING, MAX_SIZE) if is_retrained else size
+    effort = next(own for most, own in _UP_TO_SIZE.items() if slowness <= most)
+    if not (dataset.classes or is_retrained):
+        effort = replace(effort, orders=max(effort.orders, _LEAST_RIDGE_ORDERS))
+    return replace(effort, repeats=repeats or effort.repeats)

@@ -1,0 +1,107 @@
+"""What pooling does for each member, and each member for the rest. Judged on test rows only."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from mcfl_abm.assembly.row_values import RowValues
+from mcfl_abm.assembly.setting import Setting
+from mcfl_abm.data.parts import groups_of
+from mcfl_abm.learning.convex.score import ConvexValue
+from mcfl_abm.scenario.schema import Rows
+from mcfl_abm.studies.choose.intervals import Estimate
+from mcfl_abm.types import Floats, Ints, Row
+
+MODELS = ("baseline", "alone", "together", "tuned")
+LEAST_EFFECT = 0.01  # Of a loss. Smaller differences are not worth a verdict.
+
+
+class Tested(NamedTuple):
+    """One deal's models, on its test rows."""
+
+    groups: Ints  # (rows,): equal for identical rows, on every deal.
+    owners: Ints  # (rows,)
+    losses: Floats  # (MODELS, rows). `alone` and `tuned` are the models of the row's owner.
+    # (owners, 2): the mean and variance, over the others' rows, of the loss that an owner removes.
+    effects: Floats
+
+
+def tested(setting: Setting) -> Tested:
+    assert setting.dataset is not None and setting.records is not None
+    values, dataset = setting.row_values, setting.dataset
+    if values is None or not isinstance(values.kind, Rows):
+        values = RowValues(replace(setting.scenario, value=Rows()), setting.workshop)
+    assert isinstance(values.honest, ConvexValue)
+    model, owners = values.honest.model, dataset.test_owners
+    x, y = values.features[dataset.test_rows], dataset.targets[dataset.test_rows]
+    joint, train = model.fit(dataset.train_rows), dataset.train_rows
+    trainers = np.repeat(np.arange(len(setting.sizes)), setting.sizes)
+    baseline, together = model.losses(model.centre, x, y), model.losses(joint, x, y)
+    alone, tuned = np.empty((2, len(y)))
+    effects = np.full((len(setting.sizes), 2), np.nan)
+    for owner, rows in enumerate(dataset.owner_rows):
+        own = owners == owner
+        if own.any():
+            alone[own] = model.losses(model.fit(rows), x[own], y[own])
+            tuned[own] = model.losses(model.fit(rows, joint), x[own], y[own])
+        if not own.all():
+            without = model.optima(train, (trainers != owner)[None].astype(np.float32))[0]
+            removed = (model.losses(without, x, y) - together)[~own]
+            effects[owner] = removed.mean(), removed.var()
+    losses = np.array([baseline, alone, together, tuned])
+    return Tested(groups_of(setting.records)[dataset.test_rows], owners, losses, effects)
+
+
+class Comparison:
+    """The deals' test rows together. A row that was tested in several deals counts once."""
+
+    def __init__(self, deals: Sequence[Tested]) -> None:
+        self._groups = np.concatenate([deal.groups for deal in deals])
+        self._owners = np.concatenate([deal.owners for deal in deals])
+        losses = np.concatenate([deal.losses for deal in deals], axis=1)
+        self._losses = dict(zip(MODELS, losses, strict=True))
+        self._effects = np.array([deal.effects for deal in deals])
+
+    def pooled_gain(self) -> Estimate:
+        """The share of the baseline's loss that all the rows together remove."""
+        return self._removed("baseline", "together", np.ones(len(self._owners), dtype=bool))
+
+    def member(self, owner: int) -> Row:
+        own = self._owners == owner
+        row: Row = {"test_rows": len(np.unique(self._groups[own]))}
+        if own.any():
+            row |= {name: float(losses[own].mean()) for name, losses in self._losses.items()}
+            best = "tuned" if row["tuned"] < row["together"] else "together"
+            gain = self._removed("alone", best, own)
+            row["better_off"] = {1: "joining", 0: "unclear", -1: "alone"}[direction(gain)]
+        if not own.all():
+            effect = self._effect(owner, ~own)
+            row |= dict(zip(("effect", "effect_low", "effect_high"), effect, strict=True))
+            row["does_harm"] = direction(effect) < 0
+        return row
+
+    def _removed(self, before: str, after: str, rows: Ints) -> Estimate:
+        """The share of one model's loss on these rows that the other model removes."""
+        old, new = self._losses[before][rows], self._losses[after][rows]
+        removed = (old - new) / old.mean()
+        _, group, sizes = np.unique(self._groups[rows], return_inverse=True, return_counts=True)
+        if len(sizes) < 2:
+            return Estimate(float(removed.mean()), -np.inf, np.inf)
+        # The variance of a mean whose terms come in clusters, one for each distinct row.
+        sums = np.bincount(group, removed - removed.mean())
+        variance = (sums @ sums) / len(removed) ** 2 * len(sizes) / (len(sizes) - 1)
+        return Estimate.around(float(removed.mean()), variance, len(sizes) - 1)
+
+    def _effect(self, owner: int, others: Ints) -> Estimate:
+        """The loss that the owner's rows remove for the others, as a share of what is left."""
+        mean, variance = np.nanmean(self._effects[:, owner], axis=0)
+        scale, rows = self._losses["together"][others].mean(), len(np.unique(self._groups[others]))
+        return Estimate.around(mean / scale, variance / rows / scale**2, max(rows - 1, 1))
+
+
+def direction(change: Estimate) -> int:
+    """1 or -1 if the change is beyond doubt and large enough to matter; else 0."""
+    is_clear = change.low > 0 or change.high < 0
+    return int(np.sign(change.mean)) if is_clear and abs(change.mean) >= LEAST_EFFECT else 0

@@ -1,0 +1,109 @@
+"""What `choose` is asked: the scenario with its own defaults, and the effort that suits it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from dataclasses import replace as with_fields
+from typing import Any
+
+from msgspec.structs import replace
+
+from mcfl_abm.assembly.setting import Setting, workshop_for
+from mcfl_abm.assembly.workshop import Workshop
+from mcfl_abm.errors import InputError, SettingError, shown
+from mcfl_abm.game.tactics import CHEATS
+from mcfl_abm.game.terms import Terms
+from mcfl_abm.plugins.objects import with_objects_named
+from mcfl_abm.scenario.files import IN_MEMORY, ScenarioSource, load_scenario, read_scenario
+from mcfl_abm.scenario.overrides import apply_overrides, flattened
+from mcfl_abm.scenario.population import each_owners
+from mcfl_abm.scenario.schema import Named, Retrained, Rows, Scenario
+from mcfl_abm.studies.choose.effort import MAX_REPEATS, Effort, effort_for
+
+RULES = ("shapley", "marginal", "equal", "proportional", "classic-shapley", "banzhaf")
+SMOOTH_RULE = "aumann-shapley"  # Tried as well, wherever the value has a derivative.
+BUDGET = 100.0  # So that payments read as per cent.
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A checked scenario with its data read. Workers get one, and deal the rows themselves."""
+
+    scenario: Scenario
+    workshop: Workshop
+    names: tuple[str, ...]
+    terms: tuple[Terms, ...]  # On the scenario's own deal.
+    effort: Effort
+
+    @property
+    def cheats(self) -> list[str]:
+        """Those that some owner may use."""
+        return [cheat for cheat in CHEATS if any(cheat in own.cheats for own in self.terms)]
+
+    @property
+    def budget(self) -> float:
+        assert self.scenario.platform.budget is not None
+        return self.scenario.platform.budget
+
+    def dealt(self, repeat: int, resample: bool = False, cheaters: Collection[int] = ()) -> Setting:
+        """One deal. Made-up rows take memory, so only these owners get any."""
+        cheats = {self.names[owner]: self.terms[owner].cheats for owner in cheaters}
+        return Setting(
+            _with_cheats(self.scenario, cheats), self.workshop.redealing(repeat, resample)
+        )
+
+
+def open_request(
+    source: ScenarioSource, overrides: Mapping[str, Any], data: Any, repeats: int | None
+) -> Request:
+    if repeats is not None and not (isinstance(repeats, int) and 2 <= repeats <= MAX_REPEATS):
+        raise InputError(
+            f"repeats is {shown(repeats)}. Give a whole number from 2 to {MAX_REPEATS:,}: "
+            "an interval needs at least two deals."
+        )
+    given = {**overrides, **({} if data is None else {"data.source": IN_MEMORY})}
+    scenario, stated = _scenario_of(source, given)
+    workshop = workshop_for(scenario, data)
+    honest = Setting(_with_cheats(scenario, {}), workshop)
+    honest.check()
+    assert isinstance(scenario.value, Rows | Retrained)
+    effort = effort_for(honest, repeats)
+    sampling = {"orders": effort.orders, "exact_up_to": effort.exact_up_to}
+    unstated = {key: own for key, own in sampling.items() if f"value.{key}" not in stated}
+    cheats = each_owners(scenario.owners, "cheats", honest.names)
+    terms = [with_fields(t, cheats=frozenset(c)) for t, c in zip(honest.terms, cheats, strict=True)]
+    scenario = replace(scenario, value=replace(scenario.value, **unstated))
+    return Request(scenario, workshop, honest.names, tuple(terms), effort)
+
+
+def _scenario_of(source: ScenarioSource, given: Mapping[str, Any]) -> tuple[Scenario, set[str]]:
+    """The scenario, and the dotted keys that the user has set in it."""
+    named_source, changes = with_objects_named([source, given])
+    stated = flattened(apply_overrides(read_scenario(named_source), changes))
+    if stated.get("game") == "sharing":
+        raise SettingError("game is 'sharing', but `choose` divides a budget. Leave the key out.")
+    if not any(key.startswith("data.") for key in stated):
+        raise SettingError("data.source is not set, and `choose` pays for real rows. Give --data.")
+    rules = [*RULES, SMOOTH_RULE]
+    defaults = {"platform.budget": BUDGET, "owners.cheats": CHEATS, "platform.mechanisms": rules}
+    if stated.get("value.kind") == "retrained" or stated.get("value.score", "loss") != "loss":
+        rules.remove(SMOOTH_RULE)
+    added = {key: usual for key, usual in defaults.items() if key not in stated}
+    if stated.get("value.kind") not in ("rows", "retrained"):
+        if "value.kind" in given:
+            raise SettingError(
+                f"value.kind is {shown(stated.get('value.kind'))}, which counts rows and cannot "
+                'tell junk from data. `choose` needs "rows" or "retrained".'
+            )
+        # The scenario's value by count gives way; keys of [value] among the overrides stay.
+        added["value.kind"] = "rows"
+        if "value.kind" not in stated:
+            added |= {key: own for key, own in stated.items() if key.startswith("value.")}
+    return load_scenario(source, {**given, **added}), set(stated)
+
+
+def _with_cheats(scenario: Scenario, cheats: Mapping[str, Collection[Any]]) -> Scenario:
+    """The scenario in which only the named owners may cheat."""
+    named = {name: replace(own, cheats=None) for name, own in (scenario.owners.named or {}).items()}
+    for name, own in cheats.items():
+        named[name] = replace(named.get(name, Named()), cheats=tuple(sorted(own)))
+    return replace(scenario, owners=replace(scenario.owners, cheats=(), named=named or None))

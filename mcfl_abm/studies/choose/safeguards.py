@@ -1,0 +1,89 @@
+"""Safeguards for what a rule leaves open: sized on the deals so far, then measured on new ones."""
+
+from dataclasses import replace
+from decimal import ROUND_CEILING, Context
+
+from mcfl_abm.game.terms import Rules
+from mcfl_abm.studies.choose.search import Assessment
+from mcfl_abm.studies.choose.verdict import negligible_gain
+
+AUDIT_CHANCE = 0.5  # Where no audit is in force. Only chance times fine counts.
+_MORE_IDENTITIES = {"split", "clone"}
+_NO_OFFENCE = {"withhold"}
+
+
+def open_cheats(assessment: Assessment) -> list[str]:
+    """The cheats that pay, the most profitable first."""
+    negligible, cases = negligible_gain(assessment.shares.shape[2]), assessment.cases
+    paying = [cheat for cheat, case in cases.items() if case.gain.mean > negligible]
+    return sorted(paying, key=lambda cheat: -cases[cheat].gain.mean)
+
+
+def candidates(rules: Rules, assessment: Assessment, tells_copies: bool) -> dict[str, Rules]:
+    """The safeguards that bear on an open cheat, by name and cheapest first.
+
+    Counting duplicates once is a step in software. A fee is a line in the contract, but honest
+    members pay it. A cap means checking who is behind each identity, and an audit their rows too.
+    """
+    left = set(open_cheats(assessment)) - _NO_OFFENCE
+    bases = {"": rules}
+    if tells_copies and rules.duplicates == "each" and left & {"copy", "clone"}:
+        bases["once"] = replace(rules, duplicates="once")
+    found = {name: base for name, base in bases.items() if name}
+    if left & _MORE_IDENTITIES:
+        fee = _rounded_up(rules.identity_fee + _fee_needed(rules, assessment))
+        for name, change in (("fee", {"identity_fee": fee}), ("cap", {"cap": 1})):
+            found[name] = replace(rules, **change)  # type: ignore[arg-type]
+            if "once" in bases and "copy" in left:
+                found[f"once+{name}"] = replace(bases["once"], **change)  # type: ignore[arg-type]
+    if left:
+        audit = _audited(rules, assessment, set())
+        lighter = _audited(bases.get("once", rules), assessment, {"copy"})
+        if "once" in bases and "disguise" not in left and 0 < lighter.audit_fine < audit.audit_fine:
+            found["once+audit"] = lighter
+        found["audit"] = audit
+    return found
+
+
+def cheapest(measured: dict[str, Assessment]) -> str | None:
+    """The first that closes all that can be closed, or else the one that leaves the least."""
+
+    def left_open(name: str) -> float:
+        closable = [cheat for cheat in open_cheats(measured[name]) if cheat not in _NO_OFFENCE]
+        return measured[name].cases[closable[0]].gain.mean if closable else 0.0
+
+    return min(measured, key=left_open, default=None)
+
+
+def _fee_needed(rules: Rules, assessment: Assessment) -> float:
+    """A fee bites on each further identity, so the move that gains most need not need the most."""
+    assert rules.budget is not None
+    needs = [0.0]
+    for cheat in _MORE_IDENTITIES & assessment.cases.keys():
+        case = assessment.cases[cheat]
+        margin = case.gain.high - case.gain.mean
+        gains = assessment.explored | ({case.attempt: case.gain.mean} if case.attempt else {})
+        needs += [
+            (gain + margin) / (attempt.move.identities - 1)
+            for attempt, gain in gains.items()
+            if attempt.cheat == cheat
+        ]
+    return rules.budget * min(max(needs), 1.0)
+
+
+def _audited(rules: Rules, assessment: Assessment, closed: set[str]) -> Rules:
+    """With a fine that outweighs the upper end of each gain. Each of a pair would pay it."""
+    assert rules.budget is not None
+    needs = [
+        min(case.gain.high, 1.0) / len(case.attempt.owners)
+        for cheat, case in assessment.cases.items()
+        if case.attempt and cheat in set(open_cheats(assessment)) - closed - _NO_OFFENCE
+    ]
+    chance = rules.audit_chance or AUDIT_CHANCE
+    expected = rules.audit_chance * rules.audit_fine + rules.budget * max(needs, default=0.0)
+    return replace(rules, audit_chance=chance, audit_fine=_rounded_up(expected / chance))
+
+
+def _rounded_up(amount: float) -> float:
+    """To two significant digits."""
+    return float(Context(2, ROUND_CEILING).create_decimal(f"{amount:.10g}"))

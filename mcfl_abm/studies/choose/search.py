@@ -1,0 +1,127 @@
+"""Pick the worst case of each cheat on some deals, and measure it on others.
+
+The largest of many noisy gains is partly luck. Fresh deals leave that luck behind.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import count, islice
+
+import numpy as np
+
+from mcfl_abm.batch.parallel import Workers
+from mcfl_abm.game.terms import Rules
+from mcfl_abm.studies.choose.attempts import Attempt, attempts_under, pairs_of, suspects_of
+from mcfl_abm.studies.choose.deals import Outcome, Trial, play
+from mcfl_abm.studies.choose.intervals import Estimate, estimate
+from mcfl_abm.studies.choose.members import Tested
+from mcfl_abm.studies.choose.request import Request
+from mcfl_abm.types import Floats
+
+_SHORTLIST = 3  # Moves of each cheat.
+Attempts = Mapping[Rules, list[Attempt]]
+
+
+@dataclass(frozen=True, eq=False)
+class WorstCase:
+    """The most profitable use of one cheat. `attempt` is None where nobody can try it."""
+
+    attempt: Attempt | None
+    gains: Floats  # (deals, 2): as dealt, and resampled.
+    gain: Estimate
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """How one set of rules fares."""
+
+    shares: Floats  # (deals, 2, owners). NaN where nobody has a claim.
+    paid_out: Floats  # (deals, 2)
+    cases: dict[str, WorstCase]  # By cheat.
+    explored: dict[Attempt, float]  # Every attempt's mean gain on the picking deals.
+
+    @property
+    def worst(self) -> WorstCase:
+        """Staying honest gains nothing, so no rule does better than that."""
+        honesty = WorstCase(None, np.zeros(self.paid_out.shape), Estimate(0.0, 0.0, 0.0))
+        return max([honesty, *self.cases.values()], key=lambda case: case.gain.mean)
+
+
+class Search:
+    """Assesses rules, each time on deals that nothing has used before."""
+
+    def __init__(self, request: Request, workers: Workers, rules: Sequence[Rules]) -> None:
+        """A first deal under `rules` shows whom to let cheat."""
+        self.request, self._workers, self._deals = request, workers, count(1)
+        self.tested: list[Tested] = []
+        pilot = play(request, Trial(0, {own: [] for own in rules})).played
+        shares = np.mean([played.shares for played in pilot.values()], axis=0)
+        self.suspects = suspects_of(shares, request.terms, request.effort.suspects)
+        self.pairs = pairs_of(shares, request.terms, self.suspects)
+
+    def estimate(self, figures: Floats) -> Estimate:
+        assert self.request.scenario.data is not None
+        return estimate(figures, self.request.scenario.data.validation_fraction)
+
+    def assess(self, rules: Sequence[Rules], subject: str) -> dict[Rules, Assessment]:
+        """The first call also tests the models of `tested`. `subject` is for the progress bar."""
+        effort, terms = self.request.effort, self.request.terms
+        attempts = {own: attempts_under(own, terms, self.suspects, self.pairs) for own in rules}
+        seen: dict[Rules, dict[Attempt, list[float]]] = {own: defaultdict(list) for own in rules}
+        for deals, kept, doing in (
+            (effort.first_deals, _SHORTLIST, "Trying every cheat"),
+            (effort.further_deals, 1, "Trying the best cheats again"),
+        ):
+            for outcome in self._play(self._by_owner(attempts, deals), f"{doing} on {subject}"):
+                for own, played in outcome.played.items():
+                    for attempt, gain in played.gains.items():
+                        seen[own][attempt].append(gain)
+            explored = {own: {a: float(np.mean(g)) for a, g in seen[own].items()} for own in rules}
+            attempts = {own: _best(attempts[own], explored[own], kept) for own in rules}
+
+        trials = [
+            Trial(deal, attempts, resample, tests_models=not (resample or self.tested))
+            for deal in islice(self._deals, effort.repeats)
+            for resample in (False, True)
+        ]
+        outcomes = self._play(trials, f"Measuring {subject}")
+        self.tested += [outcome.tested for outcome in outcomes if outcome.tested]
+        return {own: self._assessment(own, outcomes, explored[own]) for own in rules}
+
+    def _by_owner(self, attempts: Attempts, deals: int) -> list[Trial]:
+        """A trial for each deal and cheater, so that few made-up rows are in memory at a time."""
+        owners = sorted({attempt.owner for own in attempts.values() for attempt in own})
+        return [
+            Trial(
+                deal, {rules: [a for a in own if a.owner == k] for rules, own in attempts.items()}
+            )
+            for deal in islice(self._deals, deals)
+            for k in owners
+        ]
+
+    def _play(self, trials: list[Trial], doing: str) -> list[Outcome]:
+        return self._workers.map(partial(play, self.request), trials, doing) if trials else []
+
+    def _assessment(
+        self, rules: Rules, outcomes: list[Outcome], explored: dict[Attempt, float]
+    ) -> Assessment:
+        played, shape = [outcome.played[rules] for outcome in outcomes], (len(outcomes) // 2, 2)
+        shares = np.array([own.shares for own in played]).reshape(*shape, -1)
+        shares[~shares.any(axis=2)] = np.nan
+        picked, cases = {attempt.cheat: attempt for attempt in played[0].gains}, {}
+        for cheat in self.request.cheats:
+            attempt = picked.get(cheat)
+            gains = np.reshape([own.gains[attempt] if attempt else 0.0 for own in played], shape)
+            cases[cheat] = WorstCase(attempt, gains, self.estimate(gains))
+        paid_out = np.reshape([own.paid_out for own in played], shape)
+        return Assessment(shares, paid_out, cases, explored)
+
+
+def _best(attempts: list[Attempt], gains: dict[Attempt, float], kept: int) -> list[Attempt]:
+    """So many of each cheat. Among equal gains, the earlier attempt is the simpler one."""
+    by_cheat: dict[str, list[Attempt]] = defaultdict(list)
+    for attempt in sorted(attempts, key=lambda attempt: -gains[attempt]):
+        by_cheat[attempt.cheat].append(attempt)
+    return [attempt for own in by_cheat.values() for attempt in own[:kept]]

@@ -1,0 +1,148 @@
+"""The study behind `choose`, and its tables."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mcfl_abm.assembly.checks import data_warnings
+from mcfl_abm.assembly.games import rules_of
+from mcfl_abm.assembly.setting import Setting
+from mcfl_abm.batch.parallel import Workers
+from mcfl_abm.data.describe import describe
+from mcfl_abm.game.terms import Rules
+from mcfl_abm.plugins import short_name
+from mcfl_abm.scenario.parse import to_dict
+from mcfl_abm.store.identity import by_short_name
+from mcfl_abm.store.tables import CHOICE_SCHEMAS
+from mcfl_abm.studies.choose import safeguards
+from mcfl_abm.studies.choose.intervals import Estimate
+from mcfl_abm.studies.choose.members import Comparison, direction
+from mcfl_abm.studies.choose.request import Request
+from mcfl_abm.studies.choose.search import Assessment, Search
+from mcfl_abm.studies.choose.verdict import negligible_gain, standings, swing
+from mcfl_abm.types import Row
+
+
+def study(request: Request, workers: Workers) -> tuple[dict[str, pa.Table], dict[str, Any]]:
+    """The tables, and what the manifest says."""
+    platform, setting = request.scenario.platform, request.dealt(0)
+    assert setting.records is not None and setting.dataset is not None
+    rules = {short_name(name): rules_of(platform, name) for name in platform.mechanisms}
+    search = Search(request, workers, list(rules.values()))
+    assessed = dict(zip(rules, search.assess([*rules.values()], "the rules").values(), strict=True))
+    comparison = Comparison(search.tested)
+    pooled = comparison.pooled_gain()
+    standing = standings(assessed, search.estimate, has_worth=direction(pooled) > 0)
+    recommended = next((name for name in rules if standing[name] == "recommended"), None)
+
+    rows: dict[str, list[Row]] = {name: [] for name in CHOICE_SCHEMAS}
+    for name, own in assessed.items():
+        rows["rules"].append(_rule_row(name, own, standing[name], search))
+        rows["payouts"] += [{"rule": name, **row} for row in _payout_rows(own, search)]
+        rows["cheats"] += [{"rule": name, **row} for row in _cheat_rows(own, request)]
+    rows["members"] = _member_rows(setting, comparison)
+    cheapest = None
+    if recommended:
+        tells_copies = not setting.records.repeats.by_nature
+        offered = safeguards.candidates(rules[recommended], assessed[recommended], tells_copies)
+        cheapest, rows["safeguards"] = _safeguard_rows(offered, search)
+
+    choice = {
+        "recommended": recommended,
+        "safeguard": cheapest,
+        "has_worth": direction(pooled) > 0,
+        "pooled_gain": _finite(pooled)._asdict(),
+        "negligible_gain": negligible_gain(len(request.names)),
+        "suspects": [request.names[owner] for owner in search.suspects],
+        "pairs": [[request.names[owner] for owner in pair] for pair in search.pairs],
+        "validation_note": setting.dataset.validation_note,
+        "effort": asdict(request.effort),
+    }
+    details = {
+        "scenario": to_dict(request.scenario),
+        "seed": request.scenario.seed,
+        "data_hash": setting.records.digest,
+        "inputs": by_short_name(setting.inputs()),
+        "data": describe(setting.records),
+        "choice": choice,
+        "warnings": data_warnings(request.scenario, setting.records, setting.dataset),
+    }
+    return {
+        name: pa.Table.from_pylist(rows[name], s) for name, s in CHOICE_SCHEMAS.items()
+    }, details
+
+
+def _rule_row(name: str, own: Assessment, standing: str, search: Search) -> Row:
+    paid_out = _finite(search.estimate(own.paid_out))
+    return {
+        "rule": name,
+        "standing": standing,
+        "worst_cheat": own.worst.attempt and own.worst.attempt.cheat,
+        **dict(zip(("gain", "low", "high"), own.worst.gain, strict=True)),
+        **dict(zip(("paid_out", "paid_out_low", "paid_out_high"), paid_out, strict=True)),
+        "swing": swing(own.shares),
+        "unpaid_deals": int(np.isnan(own.shares[:, 0, 0]).sum()),
+    }
+
+
+def _payout_rows(own: Assessment, search: Search) -> list[Row]:
+    rows, budget = [], search.request.budget
+    for owner, name in enumerate(search.request.names):
+        share, low, high = search.estimate(own.shares[:, :, owner]).within(0, 1)
+        amounts = {"payout": budget * share, "low": budget * low, "high": budget * high}
+        rows.append({"owner": name, "share": share, **amounts})
+    return rows
+
+
+def _cheat_rows(own: Assessment, request: Request) -> list[Row]:
+    paying = safeguards.open_cheats(own)
+    return [
+        {
+            "cheat": cheat,
+            **dict(zip(("gain", "low", "high"), case.gain, strict=True)),
+            "is_open": cheat in paying,
+            "owners": [request.names[k] for k in case.attempt.owners] if case.attempt else [],
+            "how": case.attempt and case.attempt.in_words(),
+        }
+        for cheat, case in own.cases.items()
+    ]
+
+
+def _member_rows(setting: Setting, comparison: Comparison) -> list[Row]:
+    records, dataset = setting.records, setting.dataset
+    assert records is not None and dataset is not None
+    holders = records.owner_of
+    if holders is None:
+        trainers = np.repeat(np.arange(len(setting.sizes)), setting.sizes)
+        holders = np.concatenate([trainers, dataset.validation_owners, dataset.test_owners])
+    sizes = np.bincount(holders[holders >= 0]).tolist()
+    return [
+        {
+            "owner": name,
+            "rows": sizes[owner],
+            "repeated_rows": records.repeats.by_owner.get(name, 0),
+            **comparison.member(owner),
+        }
+        for owner, name in enumerate(setting.names)
+    ]
+
+
+def _safeguard_rows(offered: dict[str, Rules], search: Search) -> tuple[str | None, list[Row]]:
+    """The cheapest that works, and what each leaves of each cheat."""
+    if not offered:
+        return None, []
+    assessed = search.assess(list(offered.values()), "the safeguards")
+    measured = {name: assessed[rules] for name, rules in offered.items()}
+    keys = ("duplicates", "identity_fee", "cap", "audit_chance", "audit_fine")
+    return safeguards.cheapest(measured), [
+        {"safeguard": name, **{key: getattr(offered[name], key) for key in keys}, **row}
+        for name, own in measured.items()
+        for row in _cheat_rows(own, search.request)
+    ]
+
+
+def _finite(share: Estimate) -> Estimate:
+    """An interval that knows nothing, with ends that JSON can hold."""
+    return Estimate(*np.nan_to_num(share, posinf=1.0, neginf=-1.0).tolist())
