@@ -76,7 +76,7 @@ def shared_workers(
     from mcfl_abm.batch.cluster import local_client
 
     with local_client(count) as client:
-        yield Workers(client.scheduler.address, progress)
+        yield Workers(client.scheduler_info()["address"], progress)
 
 
 def worker_count(jobs: int | None, scheduler: str | None, threads_each: int = 1) -> int:

@@ -33,9 +33,9 @@ def candidates(rules: Rules, assessment: Assessment, tells_copies: bool) -> dict
     if left & _MORE_IDENTITIES:
         fee = _rounded_up(rules.identity_fee + _fee_needed(rules, assessment))
         for name, change in (("fee", {"identity_fee": fee}), ("cap", {"cap": 1})):
-            found[name] = replace(rules, **change)  # type: ignore[arg-type]
+            found[name] = replace(rules, **change)
             if "once" in bases and "copy" in left:
-                found[f"once+{name}"] = replace(bases["once"], **change)  # type: ignore[arg-type]
+                found[f"once+{name}"] = replace(bases["once"], **change)
     if left:
         audit = _audited(rules, assessment, set())
         lighter = _audited(bases.get("once", rules), assessment, {"copy"})
