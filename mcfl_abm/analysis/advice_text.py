@@ -87,7 +87,7 @@ def _recommendation(results: Results) -> str:
         return (
             f"{text} A fee is set only against splitting: other cheats may remain. See mcfl choose."
         )
-    return f"{text} This weighs splitting and withholding, not copied or made-up rows; mcfl choose does."
+    return f"{text} This does not weigh copied or made-up rows; mcfl choose does."
 
 
 def _with_drawback(row: Mapping[str, Any]) -> str:
