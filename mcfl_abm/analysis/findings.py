@@ -24,6 +24,7 @@ from mcfl_abm.analysis.premises import (
 from mcfl_abm.analysis.readable import first_name, readable, rule_changes
 from mcfl_abm.analysis.statistics import compare, final_owners, splitting_gain
 from mcfl_abm.errors import counted
+from mcfl_abm.fairness.core import BLOCKS_ABOVE
 from mcfl_abm.store.results import Results
 
 _MOST_CHANGES = 4  # A platform that learns may change its rules in every round.
@@ -198,7 +199,9 @@ def _core(arm: dict[Any, Any], owners: pd.DataFrame) -> list[str]:
         return []
     worst = owners.iloc[int(owners["train_loss"].argmax())]
     blockers = [named(name) for name in owners["owner"][owners["blocks"].astype(bool)]]
-    if len(blockers) == len(owners):
+    if blockers and arm["blocking_margin"] <= BLOCKS_ABOVE:
+        verdict = f"It is blocked by {listed(blockers)}: some can gain while none of them loses"
+    elif len(blockers) == len(owners):
         verdict = (
             f"Another model is better for all, by a factor of {figure(arm['blocking_margin'])}"
         )

@@ -26,7 +26,7 @@ from mcfl_abm.types import Floats, Ints
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _COLUMNS_CHECKED = 300  # Wider arrays are pixels or embeddings, which nobody typed.
 _REMEDY = "make it NaN"
-_IDX_IMAGES = "train-images*idx3-ubyte*"
+_IDX_IMAGES = ("train-images*idx3-ubyte*", "t10k-images*idx3-ubyte*")
 
 
 def records_of_arrays(
@@ -144,9 +144,9 @@ def read_npz(path: Path, options: Data) -> Records:
 
 
 def idx_images_in(path: Path) -> Path | None:
-    """The IDX images that a path is, or holds under MNIST's name for the training set."""
+    """The IDX images that a path is, or holds as MNIST's training set or else its test set."""
     if path.is_dir():
-        return next(iter(sorted(path.glob(_IDX_IMAGES))), None)
+        return next((file for name in _IDX_IMAGES for file in sorted(path.glob(name))), None)
     return path if "idx3-ubyte" in path.name else None
 
 

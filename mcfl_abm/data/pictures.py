@@ -79,8 +79,9 @@ def read_isic(root: Path, options: Data) -> Records:
             "It needs the columns image, target, center and fold."
         ) from None
     pixels, warnings = _read_images(root.name, paths, options.image_size)
+    fixed = folds if options.isic_split == "flamby" else None  # Qi and Zhu draw their own.
     return records_of_arrays(
-        root.name, pixels, labels, centres, options, folds=folds, warnings=tuple(warnings)
+        root.name, pixels, labels, centres, options, folds=fixed, warnings=tuple(warnings)
     )
 
 

@@ -89,6 +89,7 @@ class Data(Struct, frozen=True):
         Annotated[int, Meta(ge=4, le=1024, title="a whole number from 4 to 1,024")] | None
     ) = None
     split_file: Text | None = None  # Fed-ISIC2019's.
+    isic_split: Literal["flamby", "paper"] = "flamby"
 
     # What settles an ambiguous table.
     sheet: Text | None = None

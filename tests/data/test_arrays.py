@@ -9,8 +9,9 @@ from PIL import Image
 
 import mcfl_abm as mcfl
 from mcfl_abm.data import sources
+from mcfl_abm.data.dataset import build_dataset
 from mcfl_abm.data.sources import read_object, read_source
-from mcfl_abm.scenario.schema import Data
+from mcfl_abm.scenario.schema import Data, Owners
 
 LABELS = np.arange(36) % 2
 OWNERS = np.repeat(["a", "b", "c"], 12)
@@ -117,7 +118,7 @@ def test_flambys_layout_with_made_up_images(cli):
     folder.mkdir(parents=True)
     split = pd.DataFrame({"target": np.arange(72) % 8, "center": np.arange(72) // 12})
     split["image"] = [f"ISIC_9{k:06}" + "_downsampled" * (k // 12 == 4) for k in range(72)]
-    split["fold"] = np.where(np.arange(72) % 12 < 2, "test", "train")
+    split["fold"] = np.where(np.arange(72) % 12 < 5, "test", "train")
     for k, name in enumerate(split["image"]):
         Image.new("RGB", (224 + k, 223), (30 * (k % 8), 9, 9)).save(folder / f"{name}.jpg")
     split.to_csv("train_test_split", index=False)
@@ -130,7 +131,14 @@ def test_flambys_layout_with_made_up_images(cli):
     ).json["table"]
     assert {row["data"] for row in table} == {"Fed-ISIC2019"}
     owners = mcfl.load("out/sweep").owners
-    assert (owners["owner"][0], set(owners["size"])) == ("Barcelona", {10})
+    assert (owners["owner"][0], set(owners["size"])) == ("Barcelona", {10})  # 80% of 12.
+
+    def test_rows(seed, **keys):
+        options = Data("isic", split_file="train_test_split", image_size=4, **keys)
+        return sorted(build_dataset(read_source(options), options, Owners(), seed).test_rows)
+
+    assert test_rows(0) == test_rows(1) == np.flatnonzero(split["fold"] == "test").tolist()
+    assert test_rows(0, isic_split="paper") != test_rows(1, isic_split="paper")
 
 
 @pytest.mark.parametrize("is_file_found", [True, False])

@@ -69,13 +69,13 @@ def test_a_toys_table_is_what_a_plain_loop_gives(cli, name):
     assert Path("out/figure.png").read_bytes().startswith(b"\x89PNG")
 
 
-def idx_folder(name, count):
+def idx_folder(name, count, part="train"):
     """Made-up images in MNIST's format. The first pixel is the class."""
     labels = (np.arange(count) % 10).astype(np.uint8)
     images = np.random.default_rng(0).integers(256, size=(count, 4, 4), dtype=np.uint8)
     images[:, 0, 0] = labels
     Path(name).mkdir()
-    for file, array in ("train-images-idx3-ubyte", images), ("train-labels-idx1-ubyte", labels):
+    for file, array in (f"{part}-images-idx3-ubyte", images), (f"{part}-labels-idx1-ubyte", labels):
         header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
         Path(name, file).write_bytes(header + array.tobytes())
     return Path(name)
@@ -98,7 +98,7 @@ def test_corefeds_table_is_what_a_run_of_both_rules_gives(cli, clinics):
     clinics.rename(columns={"ill": "income"}).to_csv("census.csv", index=False)
     changes = {"training.steps": 10, "owners.sizes": [40, 30, 20]}
     flags = [word for key, value in changes.items() for word in ("--set", f"{key}={value}")]
-    data = ["--data", "census.csv", "--data", idx_folder("mnist", 200)]
+    data = ["--data", "census.csv", "--data", idx_folder("mnist", 200, "t10k")]
     called = cli("reproduce", "corefed", "--seeds", 1, "--json", *flags, *data)
     table = pd.DataFrame(called.json["table_1"]).set_index(["data", "rule"])
 

@@ -95,7 +95,7 @@ def _trained(setting: Setting) -> tuple[Floats, float]:
     from mcfl_abm.learning.owner_losses import Groups
 
     model = SplittingModel(setting)
-    history, trainer = model.train().history, model.platform.trainer
+    history, trainer = model.train().history, setting.trainer
     assert history is not None and trainer is not None and setting.dataset is not None
     if history.model is None or history.final is None:
         raise InputError("Training diverged. Lower training.learning_rate with --set.")

@@ -36,7 +36,7 @@ def reproduce_isic(request: Request) -> Reproduction:
     training = {"model": "cnn", "optimizer": "adam", "batch_size": 32, "step": "epoch", "steps": 48}
     scenario: dict[str, Any] = {"training": training, "platform": {"mechanisms": ["equal"]}}
     if is_real:
-        scenario["data"] = {"source": str(source), "image_size": 224}
+        scenario["data"] = {"source": str(source), "image_size": 224, "isic_split": "paper"}
     else:
         scenario |= stand_in(source, request.out / "stand-in.npz")
     steps = request.overrides.get("training.steps", 48)
@@ -57,7 +57,9 @@ def reproduce_isic(request: Request) -> Reproduction:
     table = _beside_table_1(results.summary, counts)
     table.insert(0, "data", "Fed-ISIC2019" if is_real else "stand-in")
     data = "Fed-ISIC2019" if is_real else "a STAND-IN (Fashion-MNIST)"
-    title = f"Table 1 on {data}, over {counted(seeds, 'seed')}"
+    has_folds = is_real and request.overrides.get("data.isic_split") == "flamby"
+    split = "FLamby's folds" if has_folds else "the paper's split"
+    title = f"Table 1 on {data}, with {split}, over {counted(seeds, 'seed')}"
     return Reproduction(title, table, _figure(table, data))
 
 
