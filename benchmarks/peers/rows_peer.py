@@ -26,10 +26,17 @@ else:
         ShapleyValuation,
         SupervisedScorer,
     )
+    from pydvl.valuation.types import Sample
+
+    class ByCoalition(ModelUtility):
+        """Its cache's key holds the player being valued, so as it comes it never has a hit."""
+
+        def __call__(self, sample):
+            return super().__call__(Sample(None, np.sort(sample.subset)))
 
     def payouts(case, count):
         model = Refit(float(case["prior"]), bool(case["is_quantity"]))
-        utility = ModelUtility(
+        utility = ByCoalition(
             model,
             SupervisedScorer(Refit.score, Dataset(case["x_val"], case["y_val"]), default=0.0),
             catch_errors=False,
