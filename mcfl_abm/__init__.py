@@ -19,6 +19,7 @@ _HOMES = {
     "divide": "valuation.division",
     "load": "store.results",
     "row_worth": "valuation.worths",
+    "meta_game": "studies.evolution",
     "run": "api",
     "shares": "payouts",
     "sweep": "batch.execution",
@@ -35,6 +36,7 @@ __all__ = [
     "choose",
     "divide",
     "load",
+    "meta_game",
     "row_worth",
     "run",
     "shares",
@@ -55,6 +57,7 @@ if TYPE_CHECKING:
     from mcfl_abm.store.results import Results, load
     from mcfl_abm.studies.advice import advise
     from mcfl_abm.studies.choose.command import choose
+    from mcfl_abm.studies.evolution import meta_game
     from mcfl_abm.valuation.division import divide
     from mcfl_abm.valuation.worths import row_worth
 

@@ -8,6 +8,7 @@ import msgspec
 from mcfl_abm.assembly.setting import Setting
 from mcfl_abm.assembly.values import priced
 from mcfl_abm.data.describe import describe
+from mcfl_abm.measures.dynamics import course_figures
 from mcfl_abm.measures.rows import curve_rows, gains_alone, result_rows
 from mcfl_abm.models.arms import labelled, model_of
 from mcfl_abm.models.reporters import play_rows
@@ -58,6 +59,8 @@ def simulate(setting: Setting, progress: Progress = silent) -> Outcome:
         for gain, owner in zip(gains, model.owners, strict=False):
             gain["final_utility"] = owner.standing.utility
         results = result_rows(variant, model.platform.snapshot)
+        if (course := model.platform.course) is not None:
+            results["summary"][0] |= course_figures(variant.scenario, model.platform.game, course)
         for name, rows in {"gains": gains, **play_rows(model), **results}.items():
             outcome.rows[name] += labelled(model, rows)
     outcome.warnings += _arm_warnings(outcome.rows["summary"])
@@ -88,9 +91,13 @@ def run_details(setting: Setting, outcome: Outcome) -> dict[str, Any]:
 
 def _arm_warnings(summary: list[Row]) -> list[str]:
     warnings = []
-    for column, texts in (("status", _STATUS_WARNINGS), ("sync_flag", _FLAG_WARNINGS)):
+    may_rest = [row for row in summary if "reached" not in row]  # Learners play to the limit.
+    for rows, column, texts in (
+        (may_rest, "status", _STATUS_WARNINGS),
+        (summary, "sync_flag", _FLAG_WARNINGS),
+    ):
         for state, text in texts.items():
-            if arms := [row["arm"] for row in summary if row[column] == state]:
+            if arms := [row["arm"] for row in rows if row[column] == state]:
                 warnings.append(f"{', '.join(arms)}: {text}")
     if arms := [row["arm"] for row in summary if row.get("core_search") == "inadmissible"]:
         warnings.append(

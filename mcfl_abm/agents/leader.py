@@ -10,7 +10,7 @@ from mcfl_abm.agents.learners import LEARNERS
 from mcfl_abm.agents.strategies import STRATEGIES, Strategy
 from mcfl_abm.game.choices import TIE
 from mcfl_abm.game.moves import Profile
-from mcfl_abm.game.protocol import Snapshot
+from mcfl_abm.game.protocol import Settlement
 from mcfl_abm.game.terms import Rules
 from mcfl_abm.types import Floats
 
@@ -22,7 +22,7 @@ class Leader:
     strategy: Strategy
     menu: tuple[Rules, ...]
     period: int
-    objective: Callable[[Snapshot], float]
+    objective: Callable[[Settlement], float]
     rng: Generator
 
 

@@ -40,6 +40,17 @@ class Standing:
         return self.snapshot.response(self.owner).certificate
 
 
+@dataclass(frozen=True)
+class Member:
+    """Whoever has an owner's place for now. Generation 0 had it at the start."""
+
+    holding: Holding
+    strategy: Strategy
+    strategy_name: str
+    rng: Generator
+    generation: int
+
+
 class Owner(CellAgent):
     """In a round it chooses (`step`), tells the platform (`advance`), and is paid (`receive`).
 
@@ -48,17 +59,21 @@ class Owner(CellAgent):
 
     standing: Standing
 
-    def __init__(
-        self, model: mesa.Model, name: str, holding: Holding, strategy: Strategy, rng: Generator
-    ) -> None:
+    def __init__(self, model: mesa.Model, name: str, member: Member) -> None:
         super().__init__(model)
-        self.index, self.name, self.size = holding.owner, name, len(holding.rows)
-        self.holding, self.strategy = holding, strategy
+        self.index, self.name = member.holding.owner, name
+        self.become(member)
+
+    def become(self, member: Member) -> None:
+        """Start afresh, with nothing learnt."""
+        self.holding, self.size = member.holding, len(member.holding.rows)
+        self.strategy, self.strategy_name = member.strategy, member.strategy_name
+        self.generation, self.is_away = member.generation, False
         self.planned = Move()
         self.faced: Situation | None = None  # When it last chose. The page explains its choice.
         self.chances: dict[str, float] | None = None
         self.hindsight = Hindsight()
-        self._generator, self._kinds, self._has_chosen = rng, Kinds(), False
+        self._generator, self._kinds, self._has_chosen = member.rng, Kinds(), False
         self._first_utility: float | None = None
 
     @property
@@ -74,6 +89,13 @@ class Owner(CellAgent):
         return self.move.sizes
 
     @property
+    def deceit(self) -> float:
+        """A learner's chance of deceiving the platform; of any other, whether it does."""
+        if self.chances is None or self.is_away:
+            return self.standing.move.deceives
+        return self._kinds.deceit
+
+    @property
     def situation(self) -> Situation:
         platform, round_ = self.model.platform, self.model.round
         sights = self._neighbours, self._as_seen, self._best_off
@@ -81,6 +103,10 @@ class Owner(CellAgent):
 
     def step(self) -> None:
         """Choose against the rivals' moves; nobody sees the choice until `advance`."""
+        if self.is_away:
+            self.planned, self.faced, self._has_chosen = Move(leaves=True), None, False
+            self.chances = self.chances and {"leave": 1.0}
+            return
         seen, strategy = self.situation, self.strategy
         self.planned = seen.terms.capped(strategy.choose(seen, self._generator))
         self._has_chosen = True
@@ -96,7 +122,7 @@ class Owner(CellAgent):
         self.standing = standing
         if self._first_utility is None:
             self._first_utility = standing.utility
-        # The start was nobody's choice, so it teaches nothing.
+        # Neither the start nor a round away is its strategy's choice, so they teach nothing.
         if self._has_chosen and self.strategy.learn is not None:
             seen = self.situation
             self.strategy.learn(seen, standing.utility)

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 
 from mcfl_abm.agents.leader import Leader, PlatformSituation
 from mcfl_abm.agents.owner import Owner, Standing
+from mcfl_abm.game.course import Course
 from mcfl_abm.game.moves import Move, Profile
 from mcfl_abm.game.play import respond_in_turn
 from mcfl_abm.game.protocol import Game, Settlement, Snapshot
@@ -43,11 +44,12 @@ class Platform(mesa.Agent):
         self, model: mesa.Model, game: Game, changes: Sequence[Change], leader: Leader | None
     ) -> None:
         super().__init__(model)
-        self.profile, self.leader = game.start(), leader
+        self.leader = leader
+        self.course: Course | None = None  # Kept only of play that never rests.
         self.first_rules = self.planned = game.rules
         self.changes = list(changes)
         self._earned: list[float] | None = None  # In each round since a learner last chose.
-        self.host(game)
+        self.host(game, game.start())
 
     @property
     def rules(self) -> Rules:
@@ -70,9 +72,11 @@ class Platform(mesa.Agent):
         menu, now = self.leader.menu, self.model.round
         return PlatformSituation(menu, self.rules, self.profile, now, self._foresee)
 
-    def host(self, game: Game) -> None:
+    def host(self, game: Game, profile: Profile) -> None:
         """Start with these owners, and forget what was worked out for any others."""
-        self.game = game
+        self.game, self.profile = game, profile
+        if self.course is not None:
+            self.course.start_anew()
         self._games: LRUCache[Rules, Game] = LRUCache(_KEPT_GAMES)  # Each keeps its settlements.
         self._games[game.rules] = game
         self._foreseen: dict[Rules, float] = {}
@@ -110,8 +114,10 @@ class Platform(mesa.Agent):
         figures = zip(paid.moves, *amounts, accuracy, paid.utilities.tolist(), strict=True)
         for owner, own in zip(owners, figures, strict=True):
             owner.receive(Standing(now, owner.index, *own), in_hindsight)
+        if self.course is not None and now.round:
+            self.course.add(now, sum(owner.deceit for owner in owners))
         if self.leader is not None and self._earned is not None:
-            self._earned.append(self.leader.objective(now))
+            self._earned.append(self.leader.objective(paid))
 
     def _under(self, rules: Rules) -> Game:
         if rules not in self._games:
@@ -125,6 +131,6 @@ class Platform(mesa.Agent):
             self._pace = Pace("the platform weighs its rules", len(self.leader.menu))
         if rules not in self._foreseen:
             ending = respond_in_turn(self._under(rules), _FORESEEN_ROUNDS)
-            self._foreseen[rules] = self.leader.objective(ending)
+            self._foreseen[rules] = self.leader.objective(ending.settlement)
             self._pace.advance()
         return self._foreseen[rules]

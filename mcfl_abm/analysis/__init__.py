@@ -2,6 +2,7 @@
 
 from mcfl_abm.analysis.export import to_csv
 from mcfl_abm.analysis.plots import (
+    plot_chances,
     plot_efficiency,
     plot_fairness,
     plot_identities,
@@ -29,6 +30,7 @@ __all__ = [
     "compare",
     "crossover",
     "inequality",
+    "plot_chances",
     "plot_efficiency",
     "plot_fairness",
     "plot_identities",

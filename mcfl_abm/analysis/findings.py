@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from mcfl_abm.analysis.conduct import GERUNDS, cheats, offence
+from mcfl_abm.analysis.dynamics import course_sentences, is_open_ended, over_runs
 from mcfl_abm.analysis.formatting import (
     SCORE_LABELS,
     figure,
@@ -43,6 +44,8 @@ def sweep_findings(results: Results) -> list[tuple[str, str]]:
         text += counted(len(has_cheat[arm]), "run")
         text += f"; splitting was not allowed in {counted(barred, 'run')}." if barred else "."
         text = text if verb else NO_SPLITTING
+        if is_open_ended(runs := results.summary[results.summary["arm"] == arm]):
+            text = over_runs(runs, verb)
         text += f" Mean net welfare is {figure(row['mean'])}"
         if row is not compared[0] and row["seeds"]:
             side = "above" if row["difference"] > 0 else "below"
@@ -66,7 +69,14 @@ def findings(results: Results) -> list[tuple[str, str]]:
     for arm in results.summary.to_dict("records"):
         rounds, owners, gains, members = (table[table["arm"] == arm["arm"]] for table in tables)
         final, changes = owners[owners["round"] == owners["round"].max()], rule_changes(rounds)
-        if results.is_sharing:
+        if is_open_ended(results.summary):
+            sentences = [
+                *(_temptation(gains, owners, changes, verb) if verb else []),
+                *_changes(changes),
+                *course_sentences(arm, owners, verb),
+                *(_sharing(arm, final) if results.is_sharing else []),
+            ]
+        elif results.is_sharing:
             sentences = [*_changes(changes), *_sharing(arm, final)]
         else:
             sentences = [

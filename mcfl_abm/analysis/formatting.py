@@ -12,14 +12,17 @@ MISSING = "-"
 SCORE_LABELS = {"accuracy": "accuracy", "decision_score": "decision score", "r2": "R²"}
 _WORDS = {
     "arm": "Rule",
+    "cheating_from": "Most cheat from round",
     "gain_at_rest": "Gain left at the end",
     "gini": "Gini coefficient",
     "n_sync": "Synchronisations",
+    "nash_conv": "NashConv",
     "provided": "Samples given",
     "size": "Samples held",
     "sync_cost": "Training bill",
     "test_r2": "Test R²",
     "train_loss": "Training loss",
+    "welfare_lost": "Welfare lost on the way",
 }
 
 

@@ -1,6 +1,7 @@
 """A run or a sweep in two sentences: who cheated, and which arm did best."""
 
 from mcfl_abm.analysis.conduct import cheats, offence
+from mcfl_abm.analysis.dynamics import is_open_ended, who_comes_to_cheat
 from mcfl_abm.analysis.formatting import figure, listed
 from mcfl_abm.analysis.grid import varied
 from mcfl_abm.analysis.premises import NO_SPLITTING
@@ -34,8 +35,12 @@ def headline(results: Results) -> str:
     else:
         where = listed(best) if len(best) == 1 else "every rule"
         verdict = f"{start} {mean}net welfare is {figure(top)} under {where}."
+    if is_open_ended(summary):
+        verdict = verdict.replace("net welfare", "net welfare of the last round")
     if (verb := offence(results)) is None:
         return f"{verdict} {NO_SPLITTING}"
+    if is_open_ended(summary):
+        return f"{who_comes_to_cheat(summary, verb, results.is_sweep)} {verdict}"
     return f"{_who_cheats(results, verb)} {verdict}"
 
 

@@ -7,19 +7,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcfl_abm.analysis.formatting import figure
+from mcfl_abm.analysis.formatting import cell
 from mcfl_abm.rounding import without_noise
 from mcfl_abm.store.results import Results
 
 _MARK = "is_readable"
-_TABLES = ("summary", "rounds", "owners", "training", "gains", "fairness")
+_TABLES = ("summary", "rounds", "owners", "training", "gains", "fairness", "chances")
 # The amounts that set the scale of an arm, and those that are sums or differences of them.
 _SCALES = {"value", "paid", "payout", "standalone_value", "accuracy", "unsplit_utility"}
 _AMOUNTS = _SCALES | {
     *("paid_low", "paid_high", "system_efficiency", "social_welfare", "net_welfare"),
     *("optimal_welfare", "utility", "alone_utility", "final_utility", "regret", "max_regret"),
+    *("welfare_lost", "nash_conv", "nash_conv_error", "external_regret"),
 }
 _RATIOS = {"paid_share", "reciprocity"}
+_RULE_WORDS = {
+    "mechanism": "rule",
+    "identity_fee": "fee",
+    "cap": "cap",
+    "duplicates": "count of duplicates",
+    "audit_chance": "audit chance",
+    "audit_fine": "fine",
+}
 
 
 def readable(results: Results) -> Results:
@@ -40,13 +49,14 @@ def first_name(label: str) -> str:
 
 
 def rule_changes(rounds: pd.DataFrame) -> dict[int, dict[str, str]]:
-    """From the rounds of one arm of one run: each round with a new `rule` or `fee`, and those."""
+    """From the rounds of one arm of one run: each round with new rules, and those in words."""
     changes: dict[int, dict[str, str]] = {}
-    for column, word in (("mechanism", "rule"), ("identity_fee", "fee")):
+    for column, word in _RULE_WORDS.items():
         if column in rounds:
-            new = rounds[rounds[column] != rounds[column].shift()].iloc[1:]
-            for at, value in zip(new["round"], new[column], strict=True):
-                changes.setdefault(at, {})[word] = value if word == "rule" else figure(value)
+            values = rounds[column].astype(object).fillna("lifted")  # Only a cap comes and goes.
+            is_new = values != values.shift()
+            for at, value in list(zip(rounds["round"][is_new], values[is_new], strict=True))[1:]:
+                changes.setdefault(at, {})[word] = cell(value)
     return dict(sorted(changes.items()))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from mcfl_abm.analysis.dynamics import is_open_ended
 from mcfl_abm.analysis.formatting import (
     MISSING,
     SCORE_LABELS,
@@ -71,6 +72,10 @@ def comparison(results: Results) -> pd.DataFrame:
             lines[words(column)] = summary[column].map(figure)
     if summary["equilibria"].notna().any():
         for column in ("equilibria", "cycles", "price_of_anarchy", "price_of_stability"):
+            lines[words(column)] = summary[column].map(figure)
+    if is_open_ended(summary):
+        lines["Equilibrium of the mean play"] = summary["reached"].replace({"nash": "Nash"})
+        for column in ("nash_conv", "cheating_from", "welfare_lost"):
             lines[words(column)] = summary[column].map(figure)
     table = pd.DataFrame(lines).reindex(summary.index).T
     return table[(table != MISSING).any(axis=1)]

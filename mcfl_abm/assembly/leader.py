@@ -1,6 +1,5 @@
 """A scenario's platform as a player: its menu of rules, its objective and its strategy."""
 
-from collections.abc import Callable
 from itertools import product
 
 from msgspec.structs import asdict
@@ -10,7 +9,7 @@ from mcfl_abm.agents.platform import changed
 from mcfl_abm.assembly.custom import custom_leader
 from mcfl_abm.assembly.strategies import instance
 from mcfl_abm.assembly.training import Training
-from mcfl_abm.game.protocol import Settlement, Snapshot
+from mcfl_abm.game.protocol import Settlement
 from mcfl_abm.game.terms import Rules
 from mcfl_abm.plugins import Plugins, is_plugin
 from mcfl_abm.scenario.schema import RuleMenu, Scenario
@@ -52,7 +51,7 @@ def menu_of(scenario: Scenario, first: Rules) -> tuple[Rules, ...]:
 
 
 def leader_of(
-    scenario: Scenario, first: Rules, training: Training, plugins: Plugins
+    scenario: Scenario, first: Rules, accounts: Accounts, plugins: Plugins
 ) -> Leader | None:
     platform, name = scenario.platform, scenario.platform.strategy
     if name == "fixed":
@@ -62,10 +61,6 @@ def leader_of(
     else:
         usual = {"horizon": scenario.max_rounds // platform.period}
         strategy = instance(PLATFORM_STRATEGIES[name], "platform", usual, platform.parameters)
-    worth: Callable[[Settlement], float] = getattr(Accounts(training), platform.objective)
-
-    def objective(now: Snapshot) -> float:
-        return worth(now.settlement)
-
+    objective = accounts.welfare if platform.objective == "welfare" else accounts.profit
     rng = Stream.PLATFORM.rng(scenario.seed)
     return Leader(strategy, menu_of(scenario, first), platform.period, objective, rng)

@@ -6,10 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from mcfl_abm.agents.strategies import Strategy
 from mcfl_abm.assembly import checks, games, sharing, values
 from mcfl_abm.assembly.row_values import RowValues
-from mcfl_abm.assembly.strategies import make_strategy
 from mcfl_abm.assembly.training import Training
 from mcfl_abm.assembly.workshop import Workshop, reading
 from mcfl_abm.data.dataset import numbered_owners
@@ -145,11 +143,6 @@ class Setting:
             mechanism = with_objects_named(beside_others)["mechanisms"][-1]
         checks.check_mechanism(self.scenario, self.names, self.terms, mechanism)
         return mechanism
-
-    def strategies(self) -> list[Strategy]:
-        """One for each owner, so that each may keep its own state."""
-        scenario, plugins = self.scenario, self.workshop.plugins
-        return [make_strategy(name, scenario, plugins) for name in self.strategy_names]
 
     def arms(self) -> list[tuple["Setting", str]]:
         """Each mechanism with each aggregation rule. A setting trains by the first it lists."""

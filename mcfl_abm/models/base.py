@@ -8,28 +8,28 @@ from typing import Annotated, Any, ClassVar
 import mesa
 from mesa.discrete_space import Network
 from msgspec import Meta
-from numpy.random import Generator
 
 from mcfl_abm.agents.owner import Owner
 from mcfl_abm.agents.platform import Platform
-from mcfl_abm.agents.strategies import Strategy
 from mcfl_abm.assembly.checks import check_rules
 from mcfl_abm.assembly.games import changes_of
-from mcfl_abm.assembly.leader import leader_of
+from mcfl_abm.assembly.leader import Accounts, leader_of
 from mcfl_abm.assembly.networks import owner_network
 from mcfl_abm.assembly.setting import Setting
 from mcfl_abm.assembly.training import Trained
 from mcfl_abm.errors import InputError, shown
+from mcfl_abm.game.course import Course
 from mcfl_abm.game.equilibria import Equilibria
 from mcfl_abm.game.moves import Action, Move, Profile
 from mcfl_abm.game.protocol import FEW_OWNERS
 from mcfl_abm.models.arguments import setting_of
+from mcfl_abm.models.population import Population, member_of
 from mcfl_abm.models.reporters import new_collector
 from mcfl_abm.models.stopping import Referee
+from mcfl_abm.progress import Pace
 from mcfl_abm.scenario.files import ScenarioSource
 from mcfl_abm.scenario.keys import read_section, read_value
 from mcfl_abm.scenario.schema import Change, Count, pays_by_rows
-from mcfl_abm.scenario.streams import Stream
 from mcfl_abm.types import Status
 from mcfl_abm.value.curves import Positive
 
@@ -55,20 +55,21 @@ class GameModel(mesa.Model, ABC):
         seed = run_seed if rng is None else rng
         self.setting = setting = setting_of(scenario, self._game, seed, data, kwargs)
         super().__init__(rng=setting.scenario.seed)
-        traits = zip(setting.names, setting.holdings, setting.strategies(), strict=True)
         self.owners = [
-            Owner(self, name, holding, strategy, self._generator(holding.owner, strategy))
-            for name, holding, strategy in traits
+            Owner(self, name, member_of(setting, place, self.rng))
+            for place, name in enumerate(setting.names)
         ]
-        keys, game = setting.scenario, setting.game(mechanism)
-        leader = leader_of(keys, game.rules, setting.training, setting.workshop.plugins)
+        keys, game, accounts = setting.scenario, setting.game(mechanism), Accounts(setting.training)
+        leader = leader_of(keys, game.rules, accounts, setting.workshop.plugins)
         self.platform = Platform(self, game, changes_of(keys.platform.changes), leader)
         # Mesa 3.3 keys its id counters by model, which would keep every model alive.
         getattr(mesa.Agent, "_ids", {}).pop(self, None)
 
         strategies = [owner.strategy for owner in self.owners]
         self._referee = Referee(strategies, leader.strategy if leader else None, keys)
-        self._are_blind = all(strategy.is_blind for strategy in strategies)
+        if self._referee.is_open_ended:
+            self.platform.course = Course(accounts.welfare)
+        self._population = Population(setting, self.owners, self.platform)
         self._are_menus_cheap = len(strategies) <= FEW_OWNERS and not pays_by_rows(keys)
         self.datacollector = new_collector()
         self.round = 0
@@ -81,7 +82,7 @@ class GameModel(mesa.Model, ABC):
 
     @property
     def honest_profile(self) -> tuple[Action, ...]:
-        return tuple((size,) for size in self.setting.sizes)
+        return tuple((owner.size,) for owner in self.owners)
 
     @property
     def max_regret(self) -> float:
@@ -106,6 +107,8 @@ class GameModel(mesa.Model, ABC):
             self.datacollector.collect(self)
             return
         self.round += 1
+        if self.setting.scenario.owners.come_and_go:
+            self._population.step()
         self.platform.step()
         self.platform.advance()
         self._take_turns()
@@ -127,20 +130,24 @@ class GameModel(mesa.Model, ABC):
 
     def play(self) -> None:
         """Step until play has ended."""
+        rounds = self.setting.scenario.max_rounds - self.round
+        pace = Pace("playing the rounds", rounds) if self._referee.is_open_ended else None
         while self.status is None:
             self.step()
+            if pace is not None:
+                pace.advance()
 
     def train(self, profile: Any = None) -> Trained:
         """Train on a profile, by default the current one. The cap on identities does not apply."""
         if profile is None:
             return self.setting.training.train(self.platform.settlement.moves)
-        terms = self.setting.terms
+        terms = self.platform.game.own_terms
         actions = read_value("profile", profile, _AMOUNTS if terms[0].is_divisible else _SIZES)
         pairs = zip(terms, actions, strict=False)
         if len(actions) != len(terms) or not all(own.holds(action) for own, action in pairs):
             raise InputError(
                 f"profile is {shown(profile)}. Give one list of sizes per owner, "
-                f"within the samples that each holds: {shown(self.setting.sizes)}."
+                f"within the samples that each holds: {shown(tuple(own.size for own in terms))}."
             )
         return self.setting.training.train(Profile(map(Move, actions)))
 
@@ -148,20 +155,15 @@ class GameModel(mesa.Model, ABC):
     def equilibria(self) -> Equilibria:
         """List every profile of a small game under the rules now in force; see `Equilibria`."""
 
-    def _generator(self, owner: int, strategy: Strategy) -> Generator:
-        """A learner has its own, so that its draws do not shift those of any other."""
-        seed = self.setting.scenario.seed
-        return self.rng if strategy.learn is None else Stream.LEARNERS.rng(seed, owner)
-
     def _take_turns(self) -> None:
         rules, turns = self.setting.scenario.owners, self.owners
         if rules.order == "random":
             turns = [turns[index] for index in self.rng.permutation(len(turns))]
         is_asleep = self.rng.random(len(turns)) < rules.inertia if rules.inertia else None
         before, nobody_moved = self.rng.bit_generator.state, True
-        is_at_once = rules.order == "simultaneous" or self._are_blind
+        is_at_once = rules.order == "simultaneous" or all(o.strategy.is_blind for o in turns)
         for owner in turns:
-            sleeps = is_asleep is not None and is_asleep[owner.index]
+            sleeps = is_asleep is not None and is_asleep[owner.index] and not owner.is_away
             # A learner would take the utility of the move that it keeps for that of its new one.
             if not sleeps or owner.strategy.learn is None:
                 owner.step()

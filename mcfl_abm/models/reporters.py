@@ -33,7 +33,7 @@ MODEL_REPORTERS: dict[str, Callable[[Any], Any]] = {
 # batch_run merges both kinds of column, so a name that could clash starts with "owner_".
 OWNER_REPORTERS: dict[str, Callable[[Any], Any]] = {
     "owner": lambda owner: owner.name,
-    "owner_strategy": lambda owner: short_name(owner.model.setting.strategy_names[owner.index]),
+    "owner_strategy": lambda owner: owner.strategy_name,
     "size": lambda owner: owner.size,
     "provided": lambda owner: owner.standing.move.samples,
     "owner_identities": lambda owner: owner.standing.move.identities,
@@ -52,6 +52,7 @@ OWNER_REPORTERS: dict[str, Callable[[Any], Any]] = {
     "regret": _if_measured(lambda owner: owner.standing.regret),
     "certificate": _if_measured(lambda owner: owner.standing.certificate),
     "external_regret": lambda owner: owner.hindsight.regret,
+    "generation": lambda owner: owner.generation,
     "chances": lambda owner: owner.chances,
 }
 

@@ -15,7 +15,7 @@ _LEAST_GAP = 10
 class Referee:
     """It watches the rounds, and asks for best responses only where they decide the ending.
 
-    Play in which somebody learns is open-ended: it never rests, and goes on to `max_rounds`.
+    Play is open-ended if somebody learns, or owners come and go: it goes on to `max_rounds`.
     """
 
     def __init__(
@@ -23,7 +23,8 @@ class Referee:
     ) -> None:
         self._max_rounds = scenario.max_rounds
         owners_learn = any(strategy.learn for strategy in strategies)
-        self.is_open_ended = owners_learn or (leader is not None and leader.remembers)
+        platform_learns = leader is not None and leader.remembers
+        self.is_open_ended = owners_learn or platform_learns or scenario.owners.come_and_go
         usual = max(_LEAST_GAP, scenario.max_rounds // _MEASUREMENTS) if owners_learn else 1
         self._regret_every = usual if scenario.regret_every is None else scenario.regret_every
         self._are_content = all(strategy.is_content for strategy in strategies)

@@ -48,6 +48,7 @@ SECTION_KEYS = [f"{name}.{key}" for name, cls in SECTIONS.items() for key in key
 KEYS_OF_ONE_GAME = {
     "splitting": [
         *(f"owners.{key}" for key in ("cheats", "forgery_cost", "outside_option")),
+        *(f"owners.{key}" for key in ("patience", "return_chance")),
         *(f"platform.{key}" for key in ("net_value_cost", "weight_exponent", "duplicates")),
         *(f"platform.{key}" for key in ("audit_chance", "audit_fine", "negative", "budget")),
     ],

@@ -156,6 +156,10 @@ class Owners(Struct, frozen=True):
     degree: Annotated[int, Meta(ge=2, multiple_of=2, title="an even number, 2 or more")] = 4
     rewiring: Chance = 0.1
 
+    turnover: Chance = 0.0
+    patience: Count | None = None
+    return_chance: Chance = 0.1
+
     # The sharing game's.
     cost_exponent: Annotated[float, Meta(ge=1, le=10, title="a number from 1 to 10")] = 1.0
     accuracy_scale: PerOwner = 1.0
@@ -168,6 +172,10 @@ class Owners(Struct, frozen=True):
     threshold: PerOwner = 0.5
     all_or_nothing: bool = False
     step_size: Positive = 1000.0
+
+    @property
+    def come_and_go(self) -> bool:
+        return self.turnover > 0 or self.patience is not None
 
 
 class Change(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -22,6 +22,7 @@ class Stream(IntEnum):
     LEARNERS = 12
     PLATFORM = 13
     TURNOVER = 14
+    MEAN_PLAY = 15
 
     def rng(self, seed: int, *branch: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(self, *branch)))

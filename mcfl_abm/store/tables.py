@@ -37,6 +37,9 @@ SCHEMAS: dict[str, pa.Schema] = {
         (_REAL, "honest_sync_cost test_loss_at_honest_syncs test_accuracy_at_honest_syncs"),
         (_REAL, "test_r2_at_honest_syncs test_decision_score test_decision_loss"),
         (_REAL, "test_decision_score_at_honest_syncs test_decision_loss_at_honest_syncs"),
+        (_TEXT, "reached"),
+        (_REAL, "nash_conv nash_conv_error welfare_lost"),
+        (_WHOLE, "mean_play_rounds cheating_from"),
     ),
     "rounds": _schema(
         _ARM,
@@ -55,6 +58,7 @@ SCHEMAS: dict[str, pa.Schema] = {
         (_REAL, "payout payout_error cost fees accuracy utility standalone_value regret"),
         (_TEXT, "certificate"),
         (_REAL, "external_regret"),
+        (_WHOLE, "generation"),
     ),
     "chances": _schema(_ARM, (_WHOLE, "round"), (_TEXT, "owner move"), (_REAL, "chance")),
     "training": _schema(

@@ -2,6 +2,7 @@
 
 from mcfl_abm.analysis.plots.arms import plot_efficiency, plot_training
 from mcfl_abm.analysis.plots.canvas import axes, literal
+from mcfl_abm.analysis.plots.learners import plot_chances
 from mcfl_abm.analysis.plots.owners import (
     plot_fairness,
     plot_identities,
@@ -13,6 +14,7 @@ from mcfl_abm.analysis.plots.sweeps import plot_phase, plot_sweep
 __all__ = [
     "axes",
     "literal",
+    "plot_chances",
     "plot_efficiency",
     "plot_fairness",
     "plot_identities",

@@ -71,11 +71,11 @@ def plot_trajectories(
             crowd, label = crowd.agg(["min", "max"]), f"range of {label}"
             band(ax, wide.index, crowd.to_numpy(), "0.4")
         shown += ax.plot(wide.index, crowd.T, color="0.7", linewidth=0.7, label=label)[:1]
-    changes = _mark_changes(ax, with_seed(results.rounds[results.rounds["arm"] == arm]))
+    changes = mark_changes(ax, with_seed(results.rounds[results.rounds["arm"] == arm]))
     return with_legend(ax, [*shown, *changes])
 
 
-def _mark_changes(ax: "Axes", rounds: pd.DataFrame) -> list[object]:
+def mark_changes(ax: "Axes", rounds: pd.DataFrame) -> list[object]:
     """A line at each change of the rules that all runs share; returns those for the legend."""
     runs = rounds.groupby("run_id", sort=False)
     changes = rule_changes(next(iter(runs))[1])
@@ -84,7 +84,9 @@ def _mark_changes(ax: "Axes", rounds: pd.DataFrame) -> list[object]:
     is_named = len(changes) <= _MOST_NAMED_CHANGES
     lines: list[object] = []
     for at, change in changes.items():
-        new = listed(value if what == "rule" else f"fee {value}" for what, value in change.items())
+        new = listed(
+            value if what == "rule" else f"{what} {value}" for what, value in change.items()
+        )
         label = literal(f"round {at}: {new}", 44) if is_named else "the rules change"
         lines.append(ax.axvline(at, color="0.3", linestyle=":", linewidth=1, label=label))
     return lines if is_named else lines[:1]

@@ -19,6 +19,8 @@ from mcfl_abm.plugins.objects import OBJECT_NAME
 from mcfl_abm.scenario.files import IN_MEMORY
 from mcfl_abm.store.results import Results
 
+_MOST_LEARNING_ARMS = 8
+
 
 @dataclass
 class Section:
@@ -78,6 +80,15 @@ def bars_height(results: Results) -> float:
     """Inches for a plot with a bar for each owner and arm."""
     owners, arms = results.owners["owner"].nunique(), results.summary["arm"].nunique()
     return max(4.0, 1.6 + 0.08 * owners * (arms + 1)) if owners <= MOST_BARS else 4.0
+
+
+def learning_section(results: Results) -> Section:
+    """Of a run, or of the runs at one point of a sweep's grid."""
+    section = Section("What the owners learn")
+    caption = "How likely the learners are to make each kind of move, on average."
+    for arm in results.chances["arm"].unique()[:_MOST_LEARNING_ARMS]:
+        section.plots.append(Plot(caption, partial(plots.plot_chances, results, arm)))
+    return section
 
 
 def fairness_section(results: Results) -> Section:

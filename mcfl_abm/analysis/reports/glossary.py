@@ -33,7 +33,18 @@ TERMS = {
     "Equilibrium|equilibria": "No owner can do better by changing only its own move.",
     "Stalled": "No owner wants to move, though some could do better.",
     "Cycle": "The owners' moves repeat without end.",
-    "Round limit": "Play was stopped at max_rounds, before it came to rest.",
+    "Round limit": "Play was stopped at max_rounds. Where somebody learns, it always is.",
+    "Learner": "An owner who draws its moves by chances, and changes those by what it earns.",
+    "Mean play": "How often each owner made each move.",
+    "NashConv": "What the owners could gain, added up, if each left the mean play for its best "
+    "move. It is 0 at a Nash equilibrium.",
+    "Coarse correlated|coarse-correlated": "No owner would have done better by always making one "
+    "move. Unlike at a Nash equilibrium, that may rest on how their moves fell together.",
+    "External regret": "What always making its best move would have earned an owner, less what it "
+    "did earn, per round.",
+    "Welfare lost on the way": "Net welfare with honest owners less that of the play, added up "
+    "over all rounds.",
+    "Newcomer": "Takes an owner's place and name, and has learnt nothing yet.",
     "At rest|to rest": "Play has ended because no owner moves any more.",
     "Profile": "One move for each owner.",
     "Price of anarchy": "The best welfare of any profile, over that of the worst equilibrium.",
@@ -97,6 +108,7 @@ _WHY_MISSING = {
     "Data gain": "without payments nothing is shared, or play does not come to rest",
     "Synchronisations": "training diverged, or never came near centralised training",
     "Share lost": "the optimal welfare is not above 0",
+    "Most cheat from round": "there is no round from which most owners keep cheating",
     "Mean rounds": "no run came to rest",
     "Share of variation": "net welfare does not vary",
 }

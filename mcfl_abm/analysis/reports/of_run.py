@@ -15,6 +15,7 @@ from mcfl_abm.analysis.reports.content import (
     bars_height,
     fairness_section,
     headed,
+    learning_section,
 )
 from mcfl_abm.analysis.reports.page import Plot, Table
 from mcfl_abm.store.results import Results
@@ -28,7 +29,7 @@ _ABOVE_THE_OPTIMUM = (
 def run_content(results: Results) -> Content:
     sections = [_advice(results), _outcome(results), fairness_section(results), _payouts(results)]
     if not tables.has_one_game(results):
-        sections.append(_play(results))
+        sections += [learning_section(results), _play(results)]
     sections += [_costs(results), _owners(results)]
     return Content(list(results.manifest["warnings"]), sections)
 
@@ -123,6 +124,8 @@ def _owners(results: Results) -> Section:
         arms = results.rounds.groupby("arm")
         changed = [arm for arm, rounds in arms if rule_changes(rounds)]
         final["gain_at_rest"] = final["gain_at_rest"].mask(final["arm"].isin(changed))
+    if "external_regret" in final and final["external_regret"].notna().any():
+        columns.append("external_regret")
     if verb == "cheat":
         columns.insert(0, "move")
     for column, twin in (("payout", "utility"), ("provided", "size")):

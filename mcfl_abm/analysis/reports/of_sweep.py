@@ -2,12 +2,19 @@
 
 from collections import Counter
 from functools import partial
+from typing import Any
 
 from mcfl_abm.analysis import findings, plots, statistics, tables
 from mcfl_abm.analysis.formatting import level, listed, percent, words
 from mcfl_abm.analysis.grid import narrowed, points, pooled, scope, seed_count, varied
 from mcfl_abm.analysis.readable import first_name
-from mcfl_abm.analysis.reports.content import Content, Section, fairness_section, headed
+from mcfl_abm.analysis.reports.content import (
+    Content,
+    Section,
+    fairness_section,
+    headed,
+    learning_section,
+)
 from mcfl_abm.analysis.reports.page import Plot, Table
 from mcfl_abm.errors import counted
 from mcfl_abm.store.results import Results
@@ -16,13 +23,14 @@ _MOST_PANELS = 6
 _MOST_INTERVALS = 50  # Grid points. Each interval takes a bootstrap.
 _MOST_WARNINGS = 8
 _METRICS = ("identities", "samples", "paid", "n_sync", "test_accuracy", "core_certificate")
+_OF_LONG_PLAY = ("nash_conv", "welfare_lost")
 
 
 def sweep_content(results: Results) -> Content:
     runs, content = results.runs, Content([], [])
     unfinished = runs[runs["state"] != "done"].drop(columns=["warnings", "run_id"])
     if not results.summary.empty:
-        makers = (_outcome, _grid, fairness_section, _owners, _means)
+        makers = (_outcome, _grid, fairness_section, _learning, _owners, _means)
         content.sections = [make(results) for make in makers]
     if len(unfinished):
         content.warnings.append(f"{len(unfinished):,} of {len(runs):,} runs failed or are missing.")
@@ -108,6 +116,19 @@ def _grid(results: Results) -> Section:
     return section
 
 
+def _learning(results: Results) -> Section:
+    """A plot for each arm at each point of a small grid, or else at the first with learners."""
+    if results.chances.empty:
+        return Section("")
+    keys = varied(results)
+    found: list[dict[Any, Any]]
+    found = results.chances[keys].drop_duplicates().to_dict("records") or [{}]
+    shown = found if len(found) <= _MOST_PANELS else found[:1]
+    section, *others = (learning_section(narrowed(results, point)) for point in shown)
+    section.plots += [plot for other in others for plot in other.plots]
+    return section
+
+
 def _owners(results: Results) -> Section:
     keys, final = varied(results), statistics.final_owners(results)
     section, note = Section("Who gets what"), scope(results, keys)
@@ -131,7 +152,8 @@ def _means(results: Results) -> Section:
     keys, section = varied(results), Section("Play and training")
     rest = statistics.rounds_to_rest(results, keys)
     rest["share_at_rest"] = rest["share_at_rest"].map(percent)
-    means = results.summary.groupby([*keys, "arm"], sort=False)[[*_METRICS]].mean().reset_index()
+    figures = results.summary.groupby([*keys, "arm"], sort=False)[[*_METRICS, *_OF_LONG_PLAY]]
+    means = figures.mean().reset_index()
     means["test_accuracy"] = means["test_accuracy"].map(percent, na_action="ignore")
     for caption, frame in (("When play has ended", means), ("Rounds to rest", rest)):
         section.tables.append(Table(caption, headed(frame), scope(results, keys), len(keys) + 1))

@@ -106,6 +106,8 @@ class CountChoices(Choices):
             return float(listed[1][listed[0].row_of[move.sizes]])
         if move.is_plain:
             return float(self.of_splits(Splits.of([move.sizes]))[0])
+        if move.leaves and not self.terms.outside_option:
+            return 0.0
         if move.leaves or move.partner is not None:
             assert self.further is not None
             return self.further.utility(move)
