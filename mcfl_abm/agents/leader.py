@@ -24,6 +24,11 @@ class Leader:
     period: int
     objective: Callable[[Settlement], float]
     rng: Generator
+    last_round: int
+
+    def chooses_in(self, round_: int) -> bool:
+        """Not in the last round: the run would be summed up under rules that had only just come."""
+        return round_ % self.period == 0 and round_ != self.last_round
 
 
 @dataclass(frozen=True)

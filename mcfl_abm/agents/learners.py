@@ -5,8 +5,10 @@ makes no difference. A class's fields are the keywords that a scenario may set.
 """
 
 from abc import ABC, abstractmethod
+from bisect import bisect
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from math import e, inf, log, sqrt
 from typing import Annotated, Any, ClassVar, Protocol
 
@@ -52,8 +54,8 @@ class Learner(ABC):
         if self.chances is None:
             self._start(len(menu))
         self.chances = self._chances(situation)
-        bounds = self.chances.cumsum()
-        self._picked = int(bounds.searchsorted(rng.random() * bounds[-1], side="right"))
+        bounds = list(accumulate(self.chances.tolist()))
+        self._picked = bisect(bounds, rng.random() * bounds[-1])
         return menu[self._picked]
 
     @abstractmethod
@@ -90,6 +92,8 @@ class Fictitious(Learner):
 
     def learn(self, situation: Decision, utility: float) -> None:
         self._past.append(situation.profile)
+        weighed, sums = self._sums[situation.state]
+        self._sums[situation.state] = weighed + 1, sums + situation.menu_utilities
 
 
 @dataclass
@@ -110,9 +114,9 @@ class RegretMatching(Learner):
         utilities = situation.menu_utilities
         expected = float(utilities.dot(self._next))
         self._rounding = max(self._rounding, TIE * abs(expected))
-        self._regrets = (1 - self.forgetting) * self._regrets + (utilities - expected)
+        self._regrets = _faded(self._regrets, self.forgetting) + (utilities - expected)
         positive = self._regrets * (self._regrets > self._rounding)
-        if total := positive.sum():  # With nothing to regret, it goes on as before.
+        if total := sum(positive.tolist()):  # With nothing to regret, it goes on as before.
             self._next = positive / total
 
 
@@ -135,13 +139,14 @@ class Hedge(Learner):
     def _chances(self, situation: Decision) -> Floats:
         if not self._range:
             return self._prior
-        weights = self._prior * np.exp((self._sums - self._sums.max()) * (self._rate / self._range))
-        return np.asarray(weights / weights.sum())
+        weights = np.exp((self._sums - _most(self._sums)) * (self._rate / self._range))
+        return np.asarray(weights * self._prior / weights.dot(self._prior))
 
     def learn(self, situation: Decision, utility: float) -> None:
         utilities = situation.menu_utilities
-        self._range = max(self._range, float(utilities.max() - utilities.min()))
-        self._sums = (1 - self.forgetting) * self._sums + utilities
+        listed = utilities.tolist()
+        self._range = max(self._range, max(listed) - min(listed))
+        self._sums = _faded(self._sums, self.forgetting) + utilities
 
 
 @dataclass
@@ -171,7 +176,7 @@ class Exp3(Hedge):
         if self._most - self._least > TIE * abs(utility):
             self._range = self._most - self._least
         if self._rounds:
-            self._sums *= 1 - self.forgetting
+            self._sums = _faded(self._sums, self.forgetting)
             self._sums[self._picked] += (utility - self._mean) / self.chances[self._picked]
         self._rounds = (1 - self.forgetting) * self._rounds + 1
         self._mean += (utility - self._mean) / self._rounds
@@ -202,9 +207,9 @@ class QLearning(Learner):
         self._tables[state] = self._table = table
         self._earned = []
         exploring = self.exploration * self.halving / (self.halving + sum(table.tries))
-        chances = np.full(choices, exploring / choices)
+        chances = [exploring / choices] * choices
         chances[_first_best(table.values) if any(table.tries) else 0] += 1 - exploring
-        return chances
+        return np.array(chances)
 
     def learn(self, situation: Decision, utility: float) -> None:
         self._earned.append(utility)
@@ -212,7 +217,7 @@ class QLearning(Learner):
     def _update(self, utility: float, following: "_Table") -> None:
         table, picked, target = self._table, self._picked, utility / (1 - self.discount)
         if self.discount and any(following.tries):
-            target = utility + self.discount * following.values.max()
+            target = utility + self.discount * _most(following.values)
         table.tries[picked] += 1
         old = table.values[picked] if table.tries[picked] > 1 else target
         table.values[picked] = old + max(self.step, 1 / table.tries[picked]) * (target - old)
@@ -231,8 +236,17 @@ def _prior(choices: int, habit: float) -> Floats:
     return chances
 
 
+def _faded(sums: Floats, forgetting: float) -> Floats:
+    return (1 - forgetting) * sums if forgetting else sums
+
+
+def _most(few: Floats) -> float:
+    """For a handful of numbers this is several times as quick as `max`."""
+    return few.item(few.argmax())
+
+
 def _first_best(utilities: Floats) -> int:
-    most = utilities[utilities.argmax()]
+    most = _most(utilities)
     return int((utilities >= most - TIE * abs(most)).argmax())
 
 

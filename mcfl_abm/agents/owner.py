@@ -62,6 +62,7 @@ class Owner(CellAgent):
     def __init__(self, model: mesa.Model, name: str, member: Member) -> None:
         super().__init__(model)
         self.index, self.name = member.holding.owner, name
+        self._sights = self._neighbours, self._as_seen, self._best_off
         self.become(member)
 
     def become(self, member: Member) -> None:
@@ -98,8 +99,7 @@ class Owner(CellAgent):
     @property
     def situation(self) -> Situation:
         platform, round_ = self.model.platform, self.model.round
-        sights = self._neighbours, self._as_seen, self._best_off
-        return Situation(platform.game, self.index, platform.profile, round_, *sights)
+        return Situation(platform.game, self.index, platform.profile, round_, *self._sights)
 
     def step(self) -> None:
         """Choose against the rivals' moves; nobody sees the choice until `advance`."""

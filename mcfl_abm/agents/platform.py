@@ -82,7 +82,7 @@ class Platform(mesa.Agent):
         self._foreseen: dict[Rules, float] = {}
 
     def step(self) -> None:
-        if self.leader is not None and self.model.round % self.leader.period == 0:
+        if self.leader is not None and self.leader.chooses_in(self.model.round):
             strategy = self.leader.strategy
             if strategy.learn is not None:
                 if self._earned:

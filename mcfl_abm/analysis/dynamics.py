@@ -27,18 +27,18 @@ def course_sentences(arm: dict[Any, Any], owners: pd.DataFrame, verb: str | None
     if lost := arm["welfare_lost"]:
         sentences.append(
             f"Over {counted(arm['rounds'], 'round')}, net welfare adds up to {figure(abs(lost))} "
-            f"{'less' if lost > 0 else 'more'} than with honest owners."
+            f"{'less' if lost > 0 else 'more'} than if all gave all their data honestly."
         )
     if newcomers := int(owners.groupby("owner")["generation"].max().sum()):
         sentences.append(f"{counted(newcomers, 'newcomer')} took an owner's place.")
     if not (rounds := int(arm["mean_play_rounds"])):
         return sentences
-    final = "rules and owners" if newcomers else "rules"
-    which = "" if rounds == arm["rounds"] else f" in the {counted(rounds, 'round')} with the last "
+    which = f" in the {counted(rounds, 'round')} with the last rules"
+    which = "" if rounds == arm["rounds"] else f"{which} and owners" if newcomers else which
     error = f" ± {arm['nash_conv_error']:.2g}" if arm["nash_conv_error"] else ""
     return [
         *sentences,
-        f"The mean play{which and which + final} is {REACHED[arm['reached']]} "
+        f"The mean play{which} is {REACHED[arm['reached']]} "
         f"(NashConv {figure(arm['nash_conv'])}{error}).",
     ]
 
@@ -68,12 +68,13 @@ def over_runs(runs: pd.DataFrame, verb: str | None) -> str:
         return text
     since = runs["cheating_from"].dropna()
     when = f", in the median from round {figure(since.median())}" if len(since) else ""
-    return f"Most owners come to {verb} for good in {counted(len(since), 'run')}{when}. {text}"
+    lasting = counted(len(since), "run")
+    return f"Most owners come to {verb}, and keep to it, in {lasting}{when}. {text}"
 
 
 def who_comes_to_cheat(summary: pd.DataFrame, verb: str, is_sweep: bool) -> str:
     """A single draw says little of a learner, so this goes by what most of them keep doing."""
     arms = summary["arm"][summary["cheating_from"].notna()].unique()
     if not len(arms):
-        return f"There is no round from which most owners {verb} for good."
+        return f"There is no round from which most owners {verb} to the end."
     return f"Most owners {'can ' if is_sweep else ''}come to {verb} under {listed(arms)}."

@@ -36,23 +36,19 @@ OWNER_COLOURS = (
     *("#332288", "#88CCEE", "#117733", "#DDCC77", "#CC6677"),
     *("#AA4499", "#44AA99", "#999933", "#882255", "#777777"),
 )
-_MOVE_COLOURS = {
-    "honest": "#0072B2",
-    "split": "#D55E00",
-    "withhold": "#999999",
-    "leave": "#000000",
-    "copy": "#E69F00",
-    "disguise": "#999933",
-    "clone": "#CC79A7",
-    "junk": "#882255",
-    "freeride": "#56B4E9",
-    "merge": "#009E73",
+
+MOVE_COLOURS = {  # Paul Tol's, which colour-blind readers can tell apart.
+    "honest": "#44AA99",
+    "split": "#EE7733",
+    "copy": "#0077BB",
+    "disguise": "#88CCEE",
+    "clone": "#AA4499",
+    "junk": "#CC3311",
+    "freeride": "#882255",
+    "merge": "#332288",
+    "withhold": "#DDCC77",
+    "leave": "#BBBBBB",
 }
-
-
-def move_colour(move: str) -> str:
-    """All moves that join several cheats share one colour."""
-    return _MOVE_COLOURS.get(move, "#332288")
 
 
 def look(arm: str) -> tuple[str, str, tuple[int, ...]]:

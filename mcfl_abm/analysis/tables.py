@@ -74,6 +74,7 @@ def comparison(results: Results) -> pd.DataFrame:
         for column in ("equilibria", "cycles", "price_of_anarchy", "price_of_stability"):
             lines[words(column)] = summary[column].map(figure)
     if is_open_ended(summary):
+        lines["The above is of round"] = summary["rounds"].map(figure)
         lines["Equilibrium of the mean play"] = summary["reached"].replace({"nash": "Nash"})
         for column in ("nash_conv", "cheating_from", "welfare_lost"):
             lines[words(column)] = summary[column].map(figure)

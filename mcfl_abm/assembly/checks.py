@@ -143,7 +143,7 @@ def _check_platform(scenario: Scenario) -> None:
     platform, menu = scenario.platform, scenario.platform.menu or RuleMenu()
     if not is_plugin(platform.strategy):
         require_choice("platform.strategy", platform.strategy, ["fixed", *PLATFORM_STRATEGIES])
-    if platform.strategy != "fixed" and platform.period > scenario.max_rounds:
+    if platform.strategy != "fixed" and platform.period >= scenario.max_rounds:
         raise SettingError(
             f"platform.period is {platform.period}, but max_rounds is {scenario.max_rounds}, so "
             "the platform would never choose. Lower the period, or raise max_rounds."

@@ -63,4 +63,5 @@ def leader_of(
         strategy = instance(PLATFORM_STRATEGIES[name], "platform", usual, platform.parameters)
     objective = accounts.welfare if platform.objective == "welfare" else accounts.profit
     rng = Stream.PLATFORM.rng(scenario.seed)
-    return Leader(strategy, menu_of(scenario, first), platform.period, objective, rng)
+    menu = menu_of(scenario, first)
+    return Leader(strategy, menu, platform.period, objective, rng, scenario.max_rounds)

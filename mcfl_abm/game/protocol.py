@@ -53,7 +53,7 @@ class Settlement:
         total = float(self.payouts.sum())
         return total if abs(total) > 1e-12 * np.abs(self.payouts).sum() else 0.0
 
-    @property
+    @cached_property
     def surplus(self) -> float:
         """Welfare before the cost of training. Payments and fees only change hands."""
         return self.value + self.outside - (float(self.costs.sum()) - float(self.fees.sum()))

@@ -24,7 +24,7 @@ from mcfl_abm.game.moves import Action, Move, Profile
 from mcfl_abm.game.protocol import FEW_OWNERS
 from mcfl_abm.models.arguments import setting_of
 from mcfl_abm.models.population import Population, member_of
-from mcfl_abm.models.reporters import new_collector
+from mcfl_abm.models.reporters import collect, new_collector
 from mcfl_abm.models.stopping import Referee
 from mcfl_abm.progress import Pace
 from mcfl_abm.scenario.files import ScenarioSource
@@ -186,4 +186,4 @@ class GameModel(mesa.Model, ABC):
         self.status = self._referee.ending(self.platform.snapshot, self.platform.has_plans)
         self.platform.snapshot.status = self.status
         self.platform.logs_regret = self.status is not None or self._referee.is_due(self.round)
-        self.datacollector.collect(self)
+        collect(self)

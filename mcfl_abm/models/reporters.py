@@ -1,18 +1,17 @@
 """What Mesa's DataCollector records after each round, and those records as rows."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import mesa
 
 from mcfl_abm.agents.owner import Owner
+from mcfl_abm.agents.platform import Platform
+from mcfl_abm.game.moves import Action, Move
 from mcfl_abm.plugins import short_name
-from mcfl_abm.types import Rows
-
-
-def _if_measured(report: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda owner: report(owner) if owner.model.platform.logs_regret else None
-
+from mcfl_abm.types import Certificate, Rows
 
 MODEL_REPORTERS: dict[str, Callable[[Any], Any]] = {
     "round": lambda model: model.round,
@@ -30,36 +29,79 @@ MODEL_REPORTERS: dict[str, Callable[[Any], Any]] = {
     "announced_audit_chance": lambda model: model.platform.rules.audit_chance,
     "announced_audit_fine": lambda model: model.platform.rules.audit_fine,
 }
-# batch_run merges both kinds of column, so a name that could clash starts with "owner_".
-OWNER_REPORTERS: dict[str, Callable[[Any], Any]] = {
-    "owner": lambda owner: owner.name,
-    "owner_strategy": lambda owner: owner.strategy_name,
-    "size": lambda owner: owner.size,
-    "provided": lambda owner: owner.standing.move.samples,
-    "owner_identities": lambda owner: owner.standing.move.identities,
-    "split": lambda owner: owner.standing.move.sizes,
-    "move": lambda owner: owner.standing.move.label(owner.size),
-    "declared": lambda owner: sum(owner.standing.move.declared),
-    "partner": lambda owner: _name_of(owner.model, owner.standing.move.partner),
-    "copied": lambda owner: getattr(owner.strategy.choose, "copied", None),
-    "payout": lambda owner: owner.standing.payout,
-    "payout_error": lambda owner: owner.standing.payout_error,
-    "cost": lambda owner: owner.standing.cost,
-    "fees": lambda owner: owner.standing.fees,
-    "accuracy": lambda owner: owner.standing.accuracy,
-    "utility": lambda owner: owner.standing.utility,
-    "standalone_value": lambda owner: owner.model.platform.game.standalone(owner.index),
-    "regret": _if_measured(lambda owner: owner.standing.regret),
-    "certificate": _if_measured(lambda owner: owner.standing.certificate),
-    "external_regret": lambda owner: owner.hindsight.regret,
-    "generation": lambda owner: owner.generation,
-    "chances": lambda owner: owner.chances,
-}
+
+
+class OwnerRow(NamedTuple):
+    """batch_run merges both kinds of column, so a name that could clash starts with "owner_"."""
+
+    owner: str
+    owner_strategy: str
+    size: int
+    provided: float
+    owner_identities: int
+    split: Action
+    move: str
+    declared: float
+    partner: str | None
+    copied: str | None
+    payout: float
+    payout_error: float
+    cost: float
+    fees: float
+    accuracy: float | None
+    utility: float
+    standalone_value: float
+    regret: float | None
+    certificate: Certificate | None
+    external_regret: float | None
+    generation: int
+    chances: dict[str, float] | None
+
+
+# Mesa calls a reporter for each agent and column, so each only reads from a row that is ready.
+OWNER_REPORTERS = {name: attrgetter(f"row.{name}") for name in OwnerRow._fields}
+_EMPTY_ROW = OwnerRow._make([None] * len(OwnerRow._fields))
+_label = lru_cache(maxsize=4096)(Move.label)
 
 
 def new_collector() -> mesa.DataCollector:
-    of_agents = {name: _of_owner(report) for name, report in OWNER_REPORTERS.items()}
-    return mesa.DataCollector(MODEL_REPORTERS, of_agents)
+    return mesa.DataCollector(MODEL_REPORTERS, OWNER_REPORTERS)
+
+
+def collect(model: Any) -> None:
+    """Record the round that has just closed. Mesa asks the platform too; its row stays empty."""
+    model.platform.row = _EMPTY_ROW
+    for owner in model.owners:
+        owner.row = _row_of(owner, model.platform)
+    model.datacollector.collect(model)
+
+
+def _row_of(owner: Owner, platform: Platform) -> OwnerRow:
+    own, move = owner.standing, owner.standing.move
+    return OwnerRow(
+        owner.name,
+        owner.strategy_name,
+        owner.size,
+        move.samples,
+        move.identities,
+        move.sizes,
+        _label(move, owner.size),
+        sum(move.declared),
+        None if move.partner is None else owner.model.owners[move.partner].name,
+        getattr(owner.strategy.choose, "copied", None),
+        own.payout,
+        own.payout_error,
+        own.cost,
+        own.fees,
+        own.accuracy,
+        own.utility,
+        platform.game.standalone(owner.index),
+        own.regret if platform.logs_regret else None,
+        own.certificate if platform.logs_regret else None,
+        owner.hindsight.regret,
+        owner.generation,
+        owner.chances,
+    )
 
 
 def play_rows(model: Any, first_round: int = 0) -> Rows:
@@ -90,12 +132,3 @@ def play_rows(model: Any, first_round: int = 0) -> Rows:
         for kind, own in (row.pop("chances") or {}).items()
     ]
     return {"rounds": rounds[:kept], "owners": owners, "chances": chances}
-
-
-def _of_owner(report: Callable[[Any], Any]) -> Callable[[mesa.Agent], Any]:
-    """Mesa asks every agent; the platform's row stays empty."""
-    return lambda agent: report(agent) if isinstance(agent, Owner) else None
-
-
-def _name_of(model: Any, owner: int | None) -> str | None:
-    return None if owner is None else model.owners[owner].name

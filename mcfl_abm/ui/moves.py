@@ -5,23 +5,11 @@ from collections.abc import Iterable
 from markupsafe import Markup
 
 from mcfl_abm.analysis.formatting import figure
+from mcfl_abm.analysis.style import MOVE_COLOURS
 from mcfl_abm.errors import counted
 from mcfl_abm.game.moves import Move
 from mcfl_abm.types import Row
 from mcfl_abm.ui.markup import legend, swatch
-
-_COLOURS = {  # Paul Tol's, which colour-blind readers can tell apart.
-    "honest": "#44AA99",
-    "split": "#EE7733",
-    "copy": "#0077BB",
-    "disguise": "#88CCEE",
-    "clone": "#AA4499",
-    "junk": "#CC3311",
-    "freeride": "#882255",
-    "merge": "#332288",
-    "withhold": "#DDCC77",
-    "leave": "#BBBBBB",
-}
 
 
 def kind_of(label: str) -> str:
@@ -30,12 +18,12 @@ def kind_of(label: str) -> str:
 
 
 def move_colour(label: str) -> str:
-    return _COLOURS.get(kind_of(label), "#555555")
+    return MOVE_COLOURS.get(kind_of(label), "#555555")
 
 
 def in_order(kinds: Iterable[str]) -> list[str]:
     present = set(kinds)
-    return [kind for kind in _COLOURS if kind in present] + sorted(present - set(_COLOURS))
+    return [kind for kind in MOVE_COLOURS if kind in present] + sorted(present - set(MOVE_COLOURS))
 
 
 def move_legend(kinds: Iterable[str]) -> Markup:

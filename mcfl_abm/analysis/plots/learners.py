@@ -17,7 +17,7 @@ from mcfl_abm.analysis.plots.canvas import (
 from mcfl_abm.analysis.plots.owners import mark_changes
 from mcfl_abm.analysis.readable import readable
 from mcfl_abm.analysis.statistics import require
-from mcfl_abm.analysis.style import move_colour
+from mcfl_abm.analysis.style import MOVE_COLOURS
 from mcfl_abm.errors import InputError
 from mcfl_abm.store.results import Results
 
@@ -44,7 +44,7 @@ def plot_chances(
     ax = axes(ax, "Round", "Chance of the move", title, whole_x=True)
     lines = []
     for move in rows["move"].unique():
-        own, ink = spread(shares[move]).sort_index(), move_colour(move)
+        own, ink = spread(shares[move]).sort_index(), MOVE_COLOURS.get(move, "0.3")
         lines += ax.plot(own.index, own["mean"], color=ink, label=literal(move))
         if seed_count(results) > 1:
             band(ax, own.index, (own["low"], own["high"]), ink)
