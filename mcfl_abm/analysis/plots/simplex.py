@@ -1,7 +1,7 @@
 """A flow among three behaviours, drawn on a triangle with one at each corner."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _CORNERS = np.array([[0.5, 3**0.5 / 2], [0.0, 0.0], [1.0, 0.0]])
 _STEPS = 14
+_ARROWS: dict[str, Any] = {"cmap": "viridis_r", "pivot": "middle", "scale": 24, "width": 0.006}
 
 
 def plot_flow(
@@ -29,12 +30,12 @@ def plot_flow(
     ax.plot(*places[~moves].T, "o", color="0.2", markersize=4)
     if moves.any():
         directions = drift[moves] / speed[moves, None]
-        style = {"cmap": "viridis_r", "pivot": "middle", "scale": 24, "width": 0.006}
-        arrows = ax.quiver(*places[moves].T, *directions.T, speed[moves], zorder=3, **style)
+        arrows = ax.quiver(*places[moves].T, *directions.T, speed[moves], zorder=3, **_ARROWS)
         ax.figure.colorbar(arrows, ax=ax, shrink=0.7, label="Speed (dots are at rest)")
     for name, corner, up in zip(corners, _CORNERS, (12, -14, -14), strict=True):
-        centred = {"ha": "center", "va": "center", "textcoords": "offset points"}
-        ax.annotate(f"all {name}", corner, (0, up), **centred)
+        ax.annotate(
+            f"all {name}", corner, (0, up), textcoords="offset points", ha="center", va="center"
+        )
     ax.set(aspect="equal", xlim=(-0.1, 1.1), ylim=(-0.1, 0.96))
     ax.set_axis_off()
     return ax

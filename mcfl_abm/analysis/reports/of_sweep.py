@@ -1,8 +1,8 @@
 """What the report of a sweep holds. A figure keeps grid points apart, or says what it pools."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from mcfl_abm.analysis import findings, plots, statistics, tables
 from mcfl_abm.analysis.formatting import level, listed, percent, words
@@ -120,9 +120,7 @@ def _learning(results: Results) -> Section:
     """A plot for each arm at each point of a small grid, or else at the first with learners."""
     if results.chances.empty:
         return Section("")
-    keys = varied(results)
-    found: list[dict[Any, Any]]
-    found = results.chances[keys].drop_duplicates().to_dict("records") or [{}]
+    found = points(replace(results, summary=results.chances), varied(results))
     shown = found if len(found) <= _MOST_PANELS else found[:1]
     section, *others = (learning_section(narrowed(results, point)) for point in shown)
     section.plots += [plot for other in others for plot in other.plots]
