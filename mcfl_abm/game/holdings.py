@@ -116,5 +116,11 @@ def counted_once(bags: Sequence[Bag], twins: Ints | None) -> list[Bag]:
     ]
 
 
+def renumbered(bags: Sequence[Bag], twins: Ints) -> list[Bag]:
+    """Give identical rows one number: that of the first of them."""
+    _, first, kind = np.unique(twins, return_index=True, return_inverse=True)
+    return [Bag(bag.key, first[kind[bag.rows]], bag.weights) for bag in bags]
+
+
 def _shuffle(key: int, rows: int) -> Ints:
     return np.random.default_rng(key).permutation(rows)

@@ -7,7 +7,14 @@ from typing import Self
 
 import numpy as np
 
-from mcfl_abm.game.holdings import Holding, bags_of, counted_once, numbered_holdings, pooled
+from mcfl_abm.game.holdings import (
+    Holding,
+    bags_of,
+    counted_once,
+    numbered_holdings,
+    pooled,
+    renumbered,
+)
 from mcfl_abm.game.merging import as_played, merged_pairs
 from mcfl_abm.game.moves import Move, Profile
 from mcfl_abm.game.protocol import Game, Settlement
@@ -165,7 +172,12 @@ class SplittingGame(Game):
             own = [self._bags(owner, move) for owner, move in enumerate(moves)]
             for owner, partner in partner_of.items():
                 own[owner], own[partner] = (pooled(own[owner][0], own[partner][0]),), ()
-            return [bag for bags in own for bag in bags]
+            listed, twins = [bag for bags in own for bag in bags], self.consortium.twins
+            return (
+                renumbered(listed, twins)
+                if self.rule.compares_rows and twins is not None
+                else listed
+            )
 
         if self.rules.duplicates == "once":
             return Submission.of(counted_once(bags(), self.consortium.twins)), owner_of

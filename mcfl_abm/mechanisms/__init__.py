@@ -45,6 +45,8 @@ _proportional_by_count = partial(
     charge=net.by_size,
 )
 _marginal = partial(Rule, simple.marginal, closed_forms.marginal, charge=net.marginally)
+_CLASSIC = Rule(shapley.classic_shapley, Classic())
+_robust = partial(robust_shapley, shapley=lambda sizes, v: _CLASSIC.draws(v))  # Exact by count.
 
 MECHANISMS: dict[str, Rule] = {
     "shapley": Rule(shapley.multi_choice_shapley, MultiChoice(), proved=_SHAPLEY),
@@ -55,11 +57,11 @@ MECHANISMS: dict[str, Rule] = {
         simple.equal, never_samples=True, own_total=closed_forms.own_equal, proved=_EQUAL
     ),
     "proportional": _proportional_by_count(simple.proportional),
-    "classic-shapley": Rule(shapley.classic_shapley, Classic()),
+    "classic-shapley": _CLASSIC,
     "anonymous-shapley": _proportional_by_count(shapley.anonymous_shapley),
     "balanced-marginal": _marginal(is_scaled=True),
     "banzhaf": Rule(banzhaf, banzhaf_by_count),
-    "robust-shapley": Rule(robust_shapley, compares_rows=True),
+    "robust-shapley": Rule(_robust, compares_rows=True),
     "least-core": Rule(least_core),
     "round-shapley": Rule(paths.round_shapley, needs_rows=True),
     "aumann-shapley": _proportional_by_count(paths.aumann_shapley),

@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from mcfl_abm.mechanisms.rule import Mechanism
 from mcfl_abm.mechanisms.shapley import classic_shapley
 from mcfl_abm.types import Floats, Numbers
 from mcfl_abm.value.worth import Submission, Worth
 
 
-def robust_shapley(sizes: Numbers, v: Worth) -> Floats:
+def robust_shapley(sizes: Numbers, v: Worth, shapley: Mechanism = classic_shapley) -> Floats:
     """Halve a payout for each full copy of an identity (Agarwal, Dahleh and Sarkar 2019)."""
-    return classic_shapley(sizes, v) * kept_shares(v.submission)
+    return shapley(sizes, v) * kept_shares(v.submission)
 
 
 def kept_shares(submission: Submission) -> Floats:

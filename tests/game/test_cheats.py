@@ -1,5 +1,6 @@
 import numpy as np
 import oracles
+import pandas as pd
 import pytest
 from games import by_quality, game_of, seen_by
 
@@ -140,3 +141,16 @@ def test_under_proportional_shares_owners_pad_and_accuracy_falls():
     assert after["value"] == before["value"] < after["paid"]
     assert after["test_loss"] > 2 * before["test_loss"]
     assert after["test_accuracy"] < before["test_accuracy"]
+
+
+def test_robust_shapley_docks_owners_who_hold_the_same_rows_and_is_exact_by_count(clinics):
+    table = pd.concat([clinics, clinics.query("clinic == 'West'").assign(clinic="Twin")])
+    classic, robust = (
+        mcfl.SplittingModel(data=table, mechanism=rule, cheats=[], **CLINICS).platform.settlement
+        for rule in ("classic-shapley", "robust-shapley")
+    )
+    assert robust.payouts / classic.payouts == pytest.approx([1, 1, 0.5, 0.5], abs=1e-3)
+    classic, robust = (
+        mcfl.shares(range(1, 30), "log", rule) for rule in ("classic-shapley", "robust-shapley")
+    )
+    assert robust == pytest.approx(classic)
