@@ -12,7 +12,7 @@ SIGNATURES = {
     "advise": "scenario overrides out data overwrite progress",
     "choose": "scenario overrides out data budget rules cheats repeats jobs scheduler overwrite "
     "progress",
-    "sweep": "source out jobs scheduler overwrite progress",
+    "sweep": "source out data jobs scheduler overwrite progress",
     "meta_game": "scenario overrides behaviours mechanism data progress",
     "load": "path columns where",
     "shares": "sizes value mechanism weights net_value_cost",
