@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from functools import partial
-from itertools import product
 
 import numpy as np
 
@@ -71,7 +70,8 @@ def _best_response(sizes: Ints, budget: float) -> Row:
 
 
 def _classic(samplers: list[str]) -> Iterator[Row]:
-    for count, peer in product((20, 60), samplers):
+    count = 20
+    for peer in samplers:
         own = np.random.default_rng(0).integers(20, 800, count)
         exact = partial(mcfl.shares, own, np.sqrt, "classic-shapley")
         case = json.dumps({"sizes": own.tolist(), "exact": exact().tolist()})

@@ -43,9 +43,9 @@ def rows(tiny: bool) -> Iterator[Row]:
     yield Row(work, ours, "a tenth of the runs", sooner)
     yield Row(f"{work}, peak memory", memory, "a tenth of the runs", smaller, "MB")
     trained = 'scenario = "digits"\nseeds = {}'.format
-    one, two = (_sweep(trained(60), f"jobs{jobs}", jobs)[0] for jobs in (1, 2))
+    one, two = (_sweep(trained(24), f"jobs{jobs}", jobs)[0] for jobs in (1, 2))
     assert mcfl.load("jobs1").summary.equals(mcfl.load("jobs2").summary)
-    yield Row("60 seeds of digits, two jobs", two, "one job", one)
+    yield Row("24 seeds of digits, two jobs", two, "one job", one)
     with ThreadPoolExecutor(2) as pool:  # All that this machine's cores can give.
-        halves = pool.map(lambda k: _sweep(trained([*range(k, 60, 2)]), f"half{k}", 1)[0], (0, 1))
-    yield Row("The same", two, "two commands side by side, with 30 seeds each", max(halves))
+        halves = pool.map(lambda k: _sweep(trained([*range(k, 24, 2)]), f"half{k}", 1)[0], (0, 1))
+    yield Row("The same", two, "two commands side by side, with 12 seeds each", max(halves))

@@ -27,7 +27,7 @@ def _run(rows: int) -> tuple[float, float]:
 def rows(tiny: bool) -> Iterator[Row]:
     if not tiny:
         commands = ("-m", "mcfl_abm", "run"), ("-c", "import torch, mesa, pandas")
-        run, imports = seconds(*(partial(process, *words) for words in commands), budget=20)
+        run, imports = seconds(*(partial(process, *words) for words in commands), budget=10)
         yield Row("mcfl run", run, "importing torch, Mesa and pandas", imports)
     count = 2000 if tiny else 10**6
     (taken, memory), (less_time, less_memory) = _run(count), _run(count // 10)
