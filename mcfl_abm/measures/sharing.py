@@ -21,8 +21,7 @@ def sharing_measures(
     assert settled.accuracy is not None
     market, (amounts, _) = game.market, settled.moves.as_arrays()
     unsplit, power = np.ones(len(amounts), dtype=np.int64), scenario.platform.welfare_power
-    gifts = accuracy_given(market.accuracy, amounts, unsplit, unsplit).mean(0)
-    gives, rewards = gifts > 1e-12 * market.scale, settled.accuracy + settled.payouts
+    rewards = settled.accuracy + settled.payouts
     unpaid_rules = replace(
         game.rules, mechanism="none", identity_fee=scenario.platform.identity_fee
     )
@@ -44,7 +43,7 @@ def sharing_measures(
         "p_mean_welfare": _power_mean(rewards - settled.costs, power),
         "optimal_p_mean": best_mean if power == 1 or best_mean > 0 else None,
         "free_riders": int((amounts == 0).sum()),
-        "reciprocity": float((rewards[gives] / gifts[gives]).min()) if gives.any() else None,
+        "reciprocity": reciprocity(market, amounts, rewards),
         "data_gain": settled.samples / without.samples if without and without.samples else None,
         "accuracy_gain": settled.value / without.value if without and without.value else None,
     }
@@ -53,6 +52,14 @@ def sharing_measures(
     if scenario.all_equilibria:
         row["equilibria"] = len(game.all_or_nothing_equilibria())
     return row
+
+
+def reciprocity(market: Market, amounts: Floats, rewards: Floats) -> float | None:
+    """The least ratio of an owner's reward to the accuracy that it gives. None if nobody gives."""
+    unsplit = np.ones(len(amounts), dtype=np.int64)
+    gifts = accuracy_given(market.accuracy, amounts, unsplit, unsplit).mean(0)
+    gives = gifts > 1e-12 * market.scale
+    return float((rewards[gives] / gifts[gives]).min()) if gives.any() else None
 
 
 def _most(welfare: Callable[[Floats], float], reached: Floats, market: Market) -> float:

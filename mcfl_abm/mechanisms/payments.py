@@ -1,4 +1,7 @@
-"""The payment rules of the sharing game, from Mehta's slides.
+"""The payment rules of the sharing game in Mehta's slides.
+
+The slides give a formula for `mshap`, and none for `shaping`, `cost_sharing` or `beta_star`, which
+follow third parties' implementations.
 
 Amounts have one column per owner, and may have further axes in front for many profiles at once.
 """
@@ -105,7 +108,7 @@ def accuracy_given(accuracy: Accuracy, amounts: Floats, identities: Ints, counte
 
 
 def beta_star(costs: Floats) -> float:
-    """The root of the quadratic that implementations of FedBR-BG use, for linear costs."""
+    """The beta that third parties' code for FedBR-BG uses. It needs linear costs."""
     n, total, harmonic = len(costs), costs.sum(), 1 / (1 / costs).sum()
     middle = harmonic * n * (n - 2) + total
     return float(

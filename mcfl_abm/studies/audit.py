@@ -1,11 +1,11 @@
-"""`audit`: try the paper's claims and mechanisms' properties on random games."""
+"""`audit`: try the sources' claims and mechanisms' properties on random cases."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from itertools import compress, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,19 +20,24 @@ from mcfl_abm.plugins import short_name
 from mcfl_abm.runner import Progress
 from mcfl_abm.scenario.files import load_scenario
 from mcfl_abm.store.folder import durable, writing_to
+from mcfl_abm.studies.claims.claim import Claim, Facts, Verdict
 from mcfl_abm.studies.claims.fair_training import FAIR_CLAIMS
 from mcfl_abm.studies.claims.properties import PROPERTIES
-from mcfl_abm.studies.claims.qi_zhu import CLAIMS
+from mcfl_abm.studies.claims.qi_zhu import PAPER_CLAIMS
 from mcfl_abm.studies.claims.sharing import SHARING_CLAIMS
-from mcfl_abm.studies.claims.trials import Premises, Shape, Verdict, judge
+from mcfl_abm.studies.claims.trials import Games, Shape
 from mcfl_abm.types import Row
 
+CLAIMS: tuple[Claim[Any], ...] = (*PAPER_CLAIMS, *FAIR_CLAIMS, *SHARING_CLAIMS)
+COUNT_RULES = tuple(name for name, rule in MECHANISMS.items() if not rule.needs_rows)
 SHAPES: tuple[Shape, ...] = ("concave", "linear", "convex")
 _SPLITS, _GROWTH_SEEDS = (1, 2, 3, 5, 10), 5
 
 
 @dataclass(frozen=True)
 class Audit:
+    """Each method saves its table in `out`, and the cases that fail in `out/counterexamples`."""
+
     out: Path
     trials: int
     seed: int
@@ -41,21 +46,13 @@ class Audit:
     def claims(self) -> pd.DataFrame:
         rows = []
         for done, claim in enumerate(CLAIMS):
-            self.progress("The paper's claims", done, len(CLAIMS))
-            draw = partial(claim.premises.draw, claim.mechanism, MECHANISMS[claim.mechanism])
-            verdict = judge(claim.holds, draw, claim.name, self.trials, self.seed)
+            self.progress("The sources' claims", done, len(CLAIMS))
+            verdict = claim.judge(self.trials, self.seed)
             about = {"claim": claim.name, "mechanism": claim.mechanism, "says": claim.says}
-            rows.append(about | self._figures(verdict, *about.values()))
-        for name, rule, says, draw_case, check in (*FAIR_CLAIMS, *SHARING_CLAIMS):
-            rng = np.random.default_rng(self.seed)
-            failed = [c for c in (draw_case(rng) for _ in range(self.trials)) if not check(c)]
-            smallest = min(map(json.dumps, failed), key=len, default=None)
-            verdict_row = {
-                "held": self.trials - len(failed),
-                "trials": self.trials,
-                "counterexample": smallest,
-            }
-            rows.append({"claim": name, "mechanism": rule, "says": says} | verdict_row)
+            meaning = None if verdict.word == "holds" else claim.failure.meaning
+            reading = {"premises": claim.premises.words, "verdict": verdict.word}
+            figures = self._figures(verdict, *about.values())
+            rows.append(about | figures | reading | {"meaning": meaning})
         return self._saved("claims", rows)
 
     def properties(self, mechanisms: Sequence[str]) -> pd.DataFrame:
@@ -64,15 +61,21 @@ class Audit:
         for done, name in enumerate(setting.scenario.platform.mechanisms):
             self.progress("Mechanisms' properties", done, len(mechanisms))
             for shape in SHAPES:
-                draw = partial(Premises(shape).draw, name, setting.consortium.rule_named(name))
+                premises = Games(shape).under(name, setting.consortium.rule_named(name))
+                # A game remembers its payouts, so that the properties work each out only once.
+                games = list(islice(premises.cases(self.seed, "properties"), self.trials))
                 for trait, holds in PROPERTIES.items():
                     about = {"mechanism": short_name(name), "value": shape, "property": trait}
-                    verdict = judge(holds, draw, trait, self.trials, self.seed)
+                    claim = Claim(trait, name, trait, premises, holds)
+                    verdict = claim.judge_on(games, self.trials)
                     rows.append(about | self._figures(verdict, *about.values()))
         return self._saved("properties", rows)
 
     def sync_growth(self) -> Row:
-        """Theorem 5.4's power of the identity count, beside the one measured on the digits."""
+        """How the least synchronisations grow with the identities, on the digits.
+
+        It is no test of Theorem 5.4, whose premises this training does not meet.
+        """
         slopes = []
         for done in range(_GROWTH_SEEDS):
             self.progress("Synchronisations on the digits", done, _GROWTH_SEEDS)
@@ -85,22 +88,21 @@ class Audit:
         self._saved("sync-growth", [growth])
         return growth
 
-    def _figures(self, verdict: Verdict, *about: str) -> Row:
-        path = None
-        if verdict.counterexample is not None:
+    def _figures(self, verdict: Verdict[Any], *about: str) -> Row:
+        case, path = verdict.failed_case, None
+        if case is not None and (scenario := case.scenario()):
             name = re.sub(r"[^\w.]+", "-", " ".join(about).lower())[:100]
             path = self.out / "counterexamples" / f"{name}.toml"
-            heading = f"# This fails here, for the first owner: {', '.join(about)}.\n"
+            heading = f"# This fails here: {', '.join(about)}. Watch the first owner.\n"
             with writing_to(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with durable(path) as file:
-                    file.write(
-                        (heading + tomli_w.dumps(verdict.counterexample.scenario())).encode()
-                    )
+                    file.write((heading + tomli_w.dumps(scenario)).encode())
         return {
             "held": verdict.held,
             "trials": verdict.trials,
-            "counterexample": path and str(path),
+            "counterexample": str(case) if isinstance(case, Facts) else path and str(path),
+            "scenario": path and str(path),
         }
 
     def _saved(self, name: str, rows: list[Row]) -> pd.DataFrame:
@@ -111,7 +113,14 @@ class Audit:
 
 
 def property_grid(properties: pd.DataFrame) -> pd.DataFrame:
-    """One row per mechanism and shape of value; "no" where a counterexample was found."""
-    verdicts = np.where(properties["held"] == properties["trials"], "yes", "no")
-    rows = properties[["mechanism", "value"]].drop_duplicates().reset_index(drop=True)
-    return rows.join(pd.DataFrame(verdicts.reshape(len(rows), -1), columns=list(PROPERTIES)))
+    """One row per mechanism. A cell names the shapes of value that had no counterexample."""
+
+    def cell(has_held: list[bool]) -> str:
+        shapes = ", ".join(compress(SHAPES, has_held))
+        return "yes" if all(has_held) else shapes or "no"
+
+    held = (properties["held"] == properties["trials"]).to_numpy()
+    by_rule = held.reshape(-1, len(SHAPES), len(PROPERTIES))
+    names = properties["mechanism"].iloc[:: len(SHAPES) * len(PROPERTIES)]
+    rows = [[name, *map(cell, own.T.tolist())] for name, own in zip(names, by_rule, strict=True)]
+    return pd.DataFrame(rows, columns=["mechanism", *PROPERTIES])

@@ -4,14 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from mcfl_abm.studies.claims.trials import EPSILON, Trial
+from mcfl_abm.studies.claims.trials import TOLERANCE, Trial
 
-Check = Callable[[Trial], object]
+Check = Callable[[Trial], bool | None]
 
 
-def same(first: object, second: object) -> bool:
-    return bool(np.allclose(np.asarray(first), np.asarray(second), rtol=0, atol=EPSILON))
+def same(first: ArrayLike, second: ArrayLike) -> bool:
+    return bool(np.abs(np.subtract(first, second)).max() <= TOLERANCE)
 
 
 def unpaid(trial: Trial) -> float:
@@ -26,15 +27,15 @@ def full_participation(trial: Trial) -> bool:
     """No smaller amount, staying out included, pays more."""
     size, *rivals = trial.sizes
     less = [0, *(trial.shares([amount, *rivals])[0] for amount in range(1, size))]
-    return bool(trial.shares()[0] >= max(less) - EPSILON)
+    return bool(trial.shares()[0] >= max(less) - TOLERANCE)
 
 
 def split_proof(trial: Trial) -> bool:
-    return bool(trial.splitting_gains().max() <= EPSILON)
+    return bool(trial.splitting_gains().max() <= TOLERANCE)
 
 
 def merge_proof(trial: Trial) -> bool:
-    return bool(trial.splitting_gains().min() >= -EPSILON)
+    return bool(trial.splitting_gains().min() >= -TOLERANCE)
 
 
 def symmetry(trial: Trial) -> bool:

@@ -1,14 +1,16 @@
 """Qi and Zhu's claims, each as a check on one small game."""
 
-from dataclasses import dataclass, field, replace
-from itertools import product
+from dataclasses import replace
+from itertools import combinations_with_replacement, product
+from typing import Any
 
 import numpy as np
 
 from mcfl_abm.game.moves import Profile
 from mcfl_abm.game.protocol import Snapshot
-from mcfl_abm.measures.rows import result_rows
-from mcfl_abm.mechanisms import MECHANISMS
+from mcfl_abm.mechanisms.net import whole_charge
+from mcfl_abm.studies.claims.claim import UNEXPLAINED, Claim, Failure, Premises
+from mcfl_abm.studies.claims.convergence import CONVERGENCE_CLAIMS
 from mcfl_abm.studies.claims.properties import (
     Check,
     additivity,
@@ -19,10 +21,13 @@ from mcfl_abm.studies.claims.properties import (
     symmetry,
     unpaid,
 )
-from mcfl_abm.studies.claims.trials import EPSILON, Premises, Trial
-from mcfl_abm.types import Floats
+from mcfl_abm.studies.claims.trials import TOLERANCE, Games, Trial, syncs
+from mcfl_abm.types import Floats, Ints
 from mcfl_abm.value.rows import RowValue
 from mcfl_abm.value.scores import FunctionScore
+
+_CONCAVE, _LINEAR, _CONVEX = Games("concave"), Games("linear"), Games("convex")
+_LEVELLING, _ALONE, _NET = Games("levelling"), Games(owners="one owner"), Games(charges=(0.01, 3))
 
 
 def _printed_null_player(trial: Trial) -> bool:
@@ -38,181 +43,290 @@ def _standard_null_player(trial: Trial) -> bool:
     return same(trial.rule.draws(RowValue(score).worth(submitted)).mean(0)[0], 0)
 
 
-def _meets_axioms(trial: Trial) -> bool:
-    return symmetry(trial) and additivity(trial) and budget_balance(trial)
-
-
-def _is_no_second_solution(trial: Trial) -> bool:
-    return not _meets_axioms(trial) or same(
-        trial.shares(), replace(trial, rule=MECHANISMS["shapley"]).shares()
+def _printed_symmetry(trial: Trial) -> bool:
+    """Two owners who bring the same rivals to the same value, each in its turn, are paid alike."""
+    size, *rivals = trial.sizes
+    return all(
+        same(trial.shares([one, *rivals])[0], trial.shares([*rivals, other])[-1])
+        for one, other in combinations_with_replacement(range(1, size + 1), 2)
+        if same(trial.v[sum(rivals) + one], trial.v[sum(rivals) + other])
     )
 
 
-def _crossover_is_as_stated(trial: Trial) -> bool:
-    n, owners = sum(trial.sizes), len(trial.sizes)
-    left = sum(float(trial.v[n - size]) for size in trial.sizes) - (owners - 1) * trial.worth
-    cost = 1.001 * left / (0.1 * 55**0.75 * (n**0.75 - owners**0.75))
-    models = (replace(trial, mechanism=n).played(sync_cost=cost) for n in ("shapley", "marginal"))
-    shapley, marginal = (result_rows(m.setting, m.platform.snapshot)["summary"][0] for m in models)
-    return bool(shapley["system_efficiency"] < marginal["system_efficiency"])
+def meets_axioms(trial: Trial) -> bool:
+    """Axiom 1 as printed asks nothing of a rising v, so the standard one stands in for it."""
+    axioms = _standard_null_player, _printed_symmetry, symmetry, additivity, budget_balance
+    return all(axiom(trial) for axiom in axioms)
 
 
-def _planned(trial: Trial) -> tuple[Floats, Floats]:
-    """Every vector of amounts, and its social surplus."""
-    amounts = np.array(list(product(*(range(size + 1) for size in trial.sizes))))
-    return amounts, trial.v[amounts.sum(1)] - trial.charge * (amounts > 0).sum(1) ** 0.75
+def _is_no_second_solution(trial: Trial) -> bool:
+    return same(trial.shares(), trial.under("shapley").shares()) or not meets_axioms(trial)
 
 
-def _a_threshold_is_optimal(trial: Trial) -> bool:
-    sizes = np.array(trial.sizes)
-    groups = [sizes[sizes >= least] for least in range(1, sizes.max() + 2)]
-    best = max(trial.v[group.sum()] - trial.charge * len(group) ** 0.75 for group in groups)
-    return same(best, _planned(trial)[1].max())
+def _is_not_axiomatic_and_split_proof(trial: Trial) -> bool:
+    return not (split_proof(trial) and meets_axioms(trial))
 
 
-def _the_optimum_is_an_equilibrium(trial: Trial) -> bool:
-    amounts, surplus = _planned(trial)
-    profile = tuple((int(a),) if a else () for a in amounts[surplus.argmax()])
-    return Snapshot(trial.game(), Profile.of(profile)).is_equilibrium
+def _pays_less(trial: Trial) -> bool:
+    return unpaid(trial) > TOLERANCE
 
 
-@dataclass(frozen=True)
-class Claim:
-    name: str
-    says: str
-    mechanism: str
-    holds: Check
-    premises: Premises = field(default_factory=Premises)
+def _pays_more(trial: Trial) -> bool:
+    return unpaid(trial) < -TOLERANCE
 
 
 def _splitting_pays(trial: Trial) -> bool:
-    return bool(trial.splitting_gains().min() > EPSILON)
+    return bool(trial.splitting_gains().min() > TOLERANCE)
+
+
+def _splitting_loses(trial: Trial) -> bool:
+    return bool(trial.splitting_gains().max() < -TOLERANCE)
 
 
 def _splitting_is_neutral(trial: Trial) -> bool:
     return same(trial.splitting_gains(), 0)
 
 
-_LINEAR, _CONVEX, _NET = Premises("linear"), Premises("convex"), Premises(has_charge=True)
-_ALONE = Premises(fewest_owners=1, most_owners=1)
+def _ends_in_single_samples(trial: Trial) -> bool:
+    return trial.played().profile == Profile.of(tuple((1,) * size for size in trial.sizes))
 
-CLAIMS = (
-    Claim(
+
+def _ends_honest(trial: Trial) -> bool:
+    return trial.played().profile == Profile.of(tuple((size,) for size in trial.sizes))
+
+
+def _marginal_is_more_efficient(trial: Trial) -> bool:
+    """System efficiency is what is paid out, less the cost of synchronising."""
+    ends = (trial.under(name).played().settlement for name in ("shapley", "marginal"))
+    shapley, marginal = (end.paid - trial.sync_cost * syncs(end.identities) for end in ends)
+    return shapley < marginal
+
+
+def _further_syncs(trial: Trial) -> float:
+    return syncs(sum(trial.sizes)) - syncs(len(trial.sizes))
+
+
+def _just_above_the_crossover(rng: np.random.Generator) -> Trial:
+    trial = _CONCAVE.under("marginal").draw(rng)
+    n, owners = trial.size
+    kept = sum(float(trial.v[n - size]) for size in trial.sizes) - (owners - 1) * trial.worth
+    return replace(trial, sync_cost=1.001 * kept / _further_syncs(trial))
+
+
+def _with_the_proofs_value(rng: np.random.Generator) -> Trial:
+    """The proof takes v(n) = n**(1 - t), with t * n**(1 - t) below the further cost of training."""
+    trial, cost = _CONCAVE.under("marginal").draw(rng), 10 ** rng.uniform(-3, 1)
+    n = sum(trial.sizes)
+    t = min(0.5, cost * _further_syncs(trial) / n)
+    gains = np.diff(np.arange(n + 1) ** (1 - t))
+    return replace(trial, gains=tuple(gains.tolist()), sync_cost=cost)
+
+
+def _surplus(trial: Trial, amounts: Ints) -> Floats:
+    """(profiles,): the social surplus of amounts[profile, owner]."""
+    return trial.v[amounts.sum(1)] - trial.charge * whole_charge((amounts > 0).sum(1))
+
+
+def _best_amounts(trial: Trial) -> Ints:
+    amounts = np.array(list(product(*(range(size + 1) for size in trial.sizes))))
+    return np.asarray(amounts[_surplus(trial, amounts).argmax()])
+
+
+def _a_threshold_is_optimal(trial: Trial) -> bool:
+    sizes = np.array(trial.sizes)
+    by_threshold = sizes * (sizes >= np.arange(1, sizes.max() + 2)[:, None])
+    return same(_surplus(trial, by_threshold).max(), _surplus(trial, _best_amounts(trial)[None]))
+
+
+def _the_optimum_is_an_equilibrium(trial: Trial) -> bool:
+    profile = tuple((amount,) if amount else () for amount in _best_amounts(trial).tolist())
+    return Snapshot(trial.game(), Profile.of(profile)).is_equilibrium
+
+
+def _somebody_splits(trial: Trial) -> bool | None:
+    """A lone member gains nothing by splitting under any v, and a single sample cannot be split."""
+    end = trial.played()
+    members = [move.sizes for move in end.profile if move.sizes]
+    if end.status != "equilibrium" or len(members) < 2 or max(map(sum, members)) < 2:
+        return None
+    return max(map(len, members)) > 1
+
+
+def _on_games(
+    name: str,
+    mechanism: str,
+    says: str,
+    holds: Check,
+    games: Games = _CONCAVE,
+    failure: Failure = UNEXPLAINED,
+    also: str = "",
+) -> Claim[Trial]:
+    """`also` has the premises that the check itself sees to."""
+    drawn = games.under(mechanism)
+    return Claim(name, mechanism, says, replace(drawn, words=drawn.words + also), holds, failure)
+
+
+_FLAT = Failure(
+    "wording",
+    "The printed formulas fail only where v is flat. Section 4 takes v to rise strictly, though "
+    "the axioms do not repeat that.",
+)
+_LONE = Failure(
+    "wording",
+    "With one owner the strict inequality is an equality. The statement does not ask for a second.",
+)
+_TIE = Failure(
+    "wording",
+    "The best coalition is the largest few owners, as the proof shows. No threshold picks them out "
+    "if the last one in and the first one out are of equal size.",
+)
+_NOT_UNIQUE = Failure(
+    meaning="With Axiom 1 read as the standard null-player axiom, other rules meet all four and "
+    "pay differently. classic-shapley is Definition 4.3 with constant weights in place of linear "
+    "ones; anonymous-shapley values each sample as a player."
+)
+_POSSIBLE = Failure(
+    meaning="With Axiom 1 read in the same way, the Shapley value of single samples meets all four "
+    "axioms, and splitting gains nothing under it."
+)
+_CHARGED = Failure(
+    meaning="More identities raise the charge for training. The proof counts that against "
+    "society, but the owner who splits bears part of it too. That can outweigh its gain, even at "
+    "a small C."
+)
+
+_STANDARD = "; Axiom 1 in its standard form"
+_ONE_OWNER = "the same with one owner"
+
+PAPER_CLAIMS: tuple[Claim[Any], ...] = (
+    _on_games(
         "Axiom 1",
-        "as printed: who adds nothing last gets nothing",
         "shapley",
-        _printed_null_player,
-        Premises("levelling"),
-    ),
-    Claim(
-        "Axiom 1",
-        "standard: who never adds anything gets nothing",
-        "classic-shapley",
+        "standard: an owner whose samples never add anything gets nothing",
         _standard_null_player,
     ),
-    Claim("Axiom 2", "symmetry", "shapley", symmetry),
-    Claim("Axiom 3", "additivity", "shapley", additivity),
-    Claim("Axiom 4", "efficiency", "shapley", budget_balance),
-    Claim("Proposition 4.1", "full participation", "shapley", full_participation),
-    Claim("Proposition 4.1", "full participation", "marginal", full_participation),
-    Claim(
-        "Proposition 4.2",
-        "is no second rule that meets the axioms",
-        "classic-shapley",
-        _is_no_second_solution,
+    _on_games(
+        "Axiom 1",
+        "shapley",
+        "as printed: who adds nothing last gets nothing",
+        _printed_null_player,
+        _LEVELLING,
+        _FLAT,
     ),
-    Claim(
-        "Proposition 4.2",
-        "is no second rule that meets the axioms",
-        "proportional",
-        _is_no_second_solution,
+    _on_games("Axiom 2", "shapley", "owners who add the same are paid the same", _printed_symmetry),
+    _on_games(
+        "Axiom 2", "shapley", "the same where v is flat", _printed_symmetry, _LEVELLING, _FLAT
     ),
-    Claim(
-        "Theorem 4.3(i)", "pays less than v if concave", "marginal", lambda t: unpaid(t) > EPSILON
+    _on_games("Axiom 3", "shapley", "additivity", additivity),
+    _on_games("Axiom 4", "shapley", "efficiency", budget_balance),
+    _on_games("Proposition 4.1", "shapley", "full participation", full_participation),
+    _on_games("Proposition 4.1", "marginal", "full participation", full_participation),
+    *(
+        _on_games(
+            "Proposition 4.2",
+            rule,
+            "it cannot meet Axioms 1 to 4 and pay otherwise than shapley",
+            _is_no_second_solution,
+            failure=_NOT_UNIQUE,
+            also=_STANDARD,
+        )
+        for rule in ("classic-shapley", "anonymous-shapley")
     ),
-    Claim(
-        "Theorem 4.3(i)",
-        "the same with one owner",
-        "marginal",
-        lambda t: unpaid(t) > EPSILON,
-        _ALONE,
+    _on_games("Theorem 4.3(i)", "marginal", "pays less than v if concave", _pays_less),
+    _on_games("Theorem 4.3(i)", "marginal", _ONE_OWNER, _pays_less, _ALONE, _LONE),
+    _on_games("Theorem 4.3(ii)", "marginal", "pays more than v if convex", _pays_more, _CONVEX),
+    _on_games(
+        "Theorem 4.3(ii)", "marginal", _ONE_OWNER, _pays_more, Games("convex", "one owner"), _LONE
     ),
-    Claim(
-        "Theorem 4.3(ii)",
-        "pays more than v if convex",
-        "marginal",
-        lambda t: unpaid(t) < -EPSILON,
-        _CONVEX,
-    ),
-    Claim("Theorem 4.3(iii)", "pays v if linear", "marginal", budget_balance, _LINEAR),
-    Claim("Theorem 4.4(i)", "splitting pays if concave", "shapley", _splitting_pays),
-    Claim("Theorem 4.4(i)", "the same with one owner", "shapley", _splitting_pays, _ALONE),
-    Claim(
+    _on_games("Theorem 4.3(iii)", "marginal", "pays v if linear", budget_balance, _LINEAR),
+    _on_games("Theorem 4.4(i)", "shapley", "splitting pays if concave", _splitting_pays),
+    _on_games("Theorem 4.4(i)", "shapley", _ONE_OWNER, _splitting_pays, _ALONE, _LONE),
+    _on_games(
         "Theorem 4.4(ii)",
-        "splitting is neutral if linear",
         "shapley",
+        "splitting is neutral if linear",
         _splitting_is_neutral,
         _LINEAR,
     ),
-    Claim(
-        "Corollary 4.4.1",
-        "play ends in single samples",
-        "shapley",
-        lambda t: t.played().profile == tuple((1,) * size for size in t.sizes),
-    ),
-    Claim(
+    _on_games("Corollary 4.4.1", "shapley", "play ends in single samples", _ends_in_single_samples),
+    _on_games(
         "Corollary 4.4.2",
-        "is not both axiomatic and split-proof",
-        "proportional",
-        lambda t: not (_meets_axioms(t) and split_proof(t)),
+        "anonymous-shapley",
+        "it cannot meet Axioms 1 to 4 and be split-proof",
+        _is_not_axiomatic_and_split_proof,
+        failure=_POSSIBLE,
+        also=_STANDARD,
     ),
-    Claim(
-        "Theorem 4.5(i)",
-        "splitting loses if concave",
-        "marginal",
-        lambda t: t.splitting_gains().max() < -EPSILON,
-    ),
-    Claim(
+    _on_games("Theorem 4.5(i)", "marginal", "splitting loses if concave", _splitting_loses),
+    _on_games(
         "Theorem 4.5(ii)",
-        "splitting is neutral if linear",
         "marginal",
+        "splitting is neutral if linear",
         _splitting_is_neutral,
         _LINEAR,
     ),
+    _on_games("Corollary 4.5.1", "marginal", "play ends honest", _ends_honest),
+    *CONVERGENCE_CLAIMS,
     Claim(
-        "Corollary 4.5.1",
-        "play ends honest",
+        "Corollary 5.4.1",
         "marginal",
-        lambda t: t.played().profile == tuple((size,) for size in t.sizes),
+        "overtakes shapley above the stated cost",
+        Premises(
+            "v rising and strictly concave; two to four owners; Theorem 5.4's counts, at a cost "
+            "0.1% above the stated one",
+            _just_above_the_crossover,
+        ),
+        _marginal_is_more_efficient,
     ),
     Claim(
         "Corollary 5.4.1",
-        "overtakes shapley above the stated cost",
         "marginal",
-        _crossover_is_as_stated,
+        "at any cost, beats shapley for some v",
+        Premises(
+            "v(n) = n^(1 - t), with t as in the proof; two to four owners; Theorem 5.4's counts, "
+            "at a cost from 0.001 to 10",
+            _with_the_proofs_value,
+        ),
+        _marginal_is_more_efficient,
     ),
-    Claim(
+    _on_games(
         "Proposition 7.1(i)",
+        "marginal",
         "a size threshold is optimal",
-        "marginal",
         _a_threshold_is_optimal,
-        _NET,
+        replace(_NET, owners="no two sizes equal"),
     ),
-    Claim(
-        "Proposition 7.1(ii)",
-        "the optimum is an equilibrium",
+    _on_games(
+        "Proposition 7.1(i)",
         "marginal",
+        "the same with equal sizes",
+        _a_threshold_is_optimal,
+        replace(_NET, owners="owners of equal size"),
+        _TIE,
+    ),
+    _on_games(
+        "Proposition 7.1(ii)",
+        "marginal",
+        "the optimum is an equilibrium",
         _the_optimum_is_an_equilibrium,
         _NET,
     ),
-    Claim(
-        "Proposition 7.1(iii)",
-        "somebody splits on the net value",
-        "shapley",
-        lambda t: max(map(len, t.played().profile)) > 1,
-        _NET,
+    *(
+        _on_games(
+            "Proposition 7.1(iii)",
+            "shapley",
+            says,
+            _somebody_splits,
+            games,
+            _CHARGED,
+            also="; two or more stay in, and one could split",
+        )
+        for says, games in (
+            ("somebody splits on the net value", _NET),
+            ("the same at a small charge", Games("nearly linear", charges=(0.01, 0.01))),
+        )
     ),
-    Claim("Proposition 19.1", "splitting pays", "equal", _splitting_pays),
-    Claim("Proposition 19.1", "the same with one owner", "equal", _splitting_pays, _ALONE),
-    Claim("Proposition 19.2", "splitting is neutral", "proportional", _splitting_is_neutral),
+    _on_games("Proposition 19.1", "equal", "splitting pays", _splitting_pays),
+    _on_games("Proposition 19.1", "equal", _ONE_OWNER, _splitting_pays, _ALONE, _LONE),
+    _on_games("Proposition 19.2", "proportional", "splitting is neutral", _splitting_is_neutral),
 )

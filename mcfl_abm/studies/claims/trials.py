@@ -1,46 +1,57 @@
-"""Small seeded games to try a claim on, and the verdict on a run of them."""
+"""Small splitting games to try a claim on."""
 
-import zlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 
-from mcfl_abm.assembly.setting import Setting
+from mcfl_abm.game.play import respond_in_turn
+from mcfl_abm.game.protocol import Snapshot
 from mcfl_abm.game.splitting import Consortium, SplittingGame
 from mcfl_abm.game.terms import Rules, Terms
-from mcfl_abm.mechanisms.rule import Rule
-from mcfl_abm.models.splitting import SplittingModel
-from mcfl_abm.scenario.files import load_scenario
+from mcfl_abm.learning.schedules import theory_syncs
+from mcfl_abm.mechanisms import MECHANISMS
+from mcfl_abm.mechanisms.rule import Proved, Rule
+from mcfl_abm.studies.claims.claim import Premises
 from mcfl_abm.types import Floats
 from mcfl_abm.value.counts import CountValue
 
-Shape = Literal["concave", "linear", "convex", "levelling"]
-EPSILON = 1e-9
+Shape = Literal["concave", "linear", "convex", "levelling", "nearly linear"]
+Owners = Literal["two to four owners", "one owner", "owners of equal size", "no two sizes equal"]
+TOLERANCE = 1e-6  # A smaller difference may be a solver's rounding. Values are between 0.01 and 20.
+_STEPS, _THEORY_CONSTANT, _MAX_ROUNDS = 55, 0.1, 50
 
-Case = dict[str, Any]
-"""A random instance that is no splitting game, in a form that JSON can hold."""
+_SHAPE_WORDS: dict[Shape, str] = {
+    "concave": "v rising and strictly concave",
+    "linear": "v linear",
+    "convex": "v rising and strictly convex",
+    "levelling": "v concave, and flat from some size on",
+    "nearly linear": "v rising, strictly concave and nearly linear",
+}
 
 
-class CaseClaim(NamedTuple):
-    name: str
-    rule: str
-    says: str
-    draw: Callable[[np.random.Generator], Case]
-    holds: Callable[[Case], bool]
+def syncs(identities: int) -> float:
+    """The count of Qi and Zhu's Theorem 5.4, with the same constant under every mechanism."""
+    return theory_syncs(_THEORY_CONSTANT, _STEPS, identities)
 
 
 @dataclass(frozen=True)
 class Trial:
-    """The first owner is the one who splits, merges or withholds. It has two samples or more."""
+    """The first owner is the one who splits, merges or withholds."""
 
     mechanism: str
     rule: Rule
     sizes: tuple[int, ...]
-    gains: tuple[float, ...]
-    charge: float = 0.0
+    gains: tuple[float, ...]  # What each further sample adds to v.
+    charge: float = 0.0  # C in the net value, v - C * identities**(3/4).
+    sync_cost: float = 0.0
+    _paid: dict[tuple[int, ...], Floats] = field(default_factory=dict, init=False, compare=False)
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        return sum(self.sizes), len(self.sizes)
 
     @cached_property
     def v(self) -> CountValue:
@@ -50,8 +61,14 @@ class Trial:
     def worth(self) -> float:
         return float(self.v[sum(self.sizes)])
 
+    def under(self, mechanism: str) -> "Trial":
+        return replace(self, mechanism=mechanism, rule=MECHANISMS[mechanism])
+
     def shares(self, sizes: Sequence[int] | None = None) -> Floats:
-        return self.rule.on_counts(np.array(sizes or self.sizes), self.v, self.charge)
+        """(identities,): the payouts of identities of these sizes, by default the owners'."""
+        if (key := tuple(sizes or self.sizes)) not in self._paid:
+            self._paid[key] = self.rule.on_counts(np.array(key), self.v, self.charge)
+        return self._paid[key]
 
     def splitting_gains(self) -> Floats:
         """What the first owner gains by each split into two."""
@@ -60,45 +77,62 @@ class Trial:
         return np.asarray(np.array(halves) - self.shares()[0])
 
     def game(self) -> SplittingGame:
+        # Play would otherwise take shortcuts that rest on the very theorems under test.
+        unproved = replace(self.rule, proved=Proved())
         terms = [Terms(size, size) for size in self.sizes]
-        owners = Consortium(terms, self.v, rule_named=lambda name: self.rule)
+        owners = Consortium(terms, self.v, rule_named=lambda name: unproved)
         return SplittingGame(owners, Rules(self.mechanism, net_value_cost=self.charge))
 
-    def played(self, **platform: float) -> SplittingModel:
-        overrides = {f"platform.{key}": price for key, price in platform.items()}
-        model = SplittingModel(Setting(load_scenario(self.scenario(), overrides)))
-        model.play()
-        return model
+    def played(self) -> Snapshot:
+        """Where best responses end, starting from honesty."""
+        return respond_in_turn(self.game(), _MAX_ROUNDS)
 
     def scenario(self) -> dict[str, Any]:
-        points = [[n, round(worth, 6)] for n, worth in enumerate(self.v.table.tolist())]
+        points = [[n, round(worth, 12)] for n, worth in enumerate(self.v.table.tolist())]
+        prices = {"net_value_cost": self.charge, "sync_cost": self.sync_cost}
         return {
             "format": 1,
             "owners": {"sizes": list(self.sizes), "max_identities": "all"},
-            "platform": {"mechanisms": [self.mechanism], "net_value_cost": self.charge},
+            "platform": {"mechanisms": [self.mechanism], **prices},
             "value": {"kind": "table", "points": points[1:]},
-            "training": {"theory_constant": 0.1},
+            "training": {"steps": _STEPS, "theory_constant": _THEORY_CONSTANT},
         }
 
 
 @dataclass(frozen=True)
-class Verdict:
-    held: int
-    trials: int
-    counterexample: Trial | None  # The smallest.
+class Games:
+    """A family of trials. Owners have one to five samples, and the first has at least two."""
 
-
-@dataclass(frozen=True)
-class Premises:
     shape: Shape = "concave"
-    fewest_owners: int = 2
-    most_owners: int = 4
-    has_charge: bool = False
+    owners: Owners = "two to four owners"
+    charges: tuple[float, float] | None = None  # The least and the greatest C.
 
-    def draw(self, mechanism: str, rule: Rule, rng: np.random.Generator) -> Trial:
-        sizes = rng.integers(1, 6, rng.integers(self.fewest_owners, self.most_owners + 1))
+    def under(self, mechanism: str, rule: Rule | None = None) -> Premises[Trial]:
+        words = [_SHAPE_WORDS[self.shape], self.owners]
+        if self.charges:
+            least, most = self.charges
+            words.append(f"C = {least:g}" if least == most else f"C from {least:g} to {most:g}")
+        draw = partial(self._draw, mechanism, rule or MECHANISMS[mechanism])
+        return Premises("; ".join(words), draw)
+
+    def _draw(self, mechanism: str, rule: Rule, rng: np.random.Generator) -> Trial:
+        sizes = self._sizes(rng)
+        trial = Trial(mechanism, rule, sizes, tuple(self._gains(rng, sum(sizes)).tolist()))
+        if self.charges is None:
+            return trial
+        return replace(trial, charge=round(10 ** rng.uniform(*np.log10(self.charges)), 3))
+
+    def _sizes(self, rng: np.random.Generator) -> tuple[int, ...]:
+        count = 1 if self.owners == "one owner" else int(rng.integers(2, 5))
+        sizes = rng.integers(1, 6, count)
         sizes[0] = rng.integers(2, 6)
-        total = int(sizes.sum())
+        if self.owners == "owners of equal size":
+            sizes[1:] = sizes[0]
+        elif self.owners == "no two sizes equal":
+            sizes[1:] = rng.choice(np.setdiff1d(range(1, 6), sizes[:1]), count - 1, replace=False)
+        return tuple(sizes.tolist())
+
+    def _gains(self, rng: np.random.Generator, total: int) -> Floats:
         # Distinct whole gains keep the strict inequalities well clear of rounding.
         gains = np.sort(rng.choice(np.arange(1, 100), total, replace=False)) / 100
         if self.shape == "linear":
@@ -107,22 +141,4 @@ class Premises:
             gains = gains[::-1]
         if self.shape == "levelling":
             gains[rng.integers(1, total) :] = 0
-        trial = Trial(mechanism, rule, tuple(sizes.tolist()), tuple(gains.tolist()))
-        return (
-            replace(trial, charge=round(10 ** rng.uniform(-2, 0.5), 3))
-            if self.has_charge
-            else trial
-        )
-
-
-def judge(
-    holds: Callable[[Trial], object],
-    draw: Callable[[np.random.Generator], Trial],
-    name: str,
-    trials: int,
-    seed: int,
-) -> Verdict:
-    rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
-    failed = [trial for trial in (draw(rng) for _ in range(trials)) if not holds(trial)]
-    smallest = min(failed, key=lambda trial: (sum(trial.sizes), len(trial.sizes)), default=None)
-    return Verdict(trials - len(failed), trials, smallest)
+        return np.asarray(0.9 + gains / 10 if self.shape == "nearly linear" else gains)
