@@ -91,9 +91,10 @@ class Fictitious(Learner):
         return chances
 
     def learn(self, situation: Decision, utility: float) -> None:
+        weighed, sums = self._sums.get(situation.state, (None, 0.0))
+        if weighed == len(self._past):  # Not if the rules changed in a round that it slept through.
+            self._sums[situation.state] = len(self._past) + 1, sums + situation.menu_utilities
         self._past.append(situation.profile)
-        weighed, sums = self._sums[situation.state]
-        self._sums[situation.state] = weighed + 1, sums + situation.menu_utilities
 
 
 @dataclass

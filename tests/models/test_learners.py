@@ -139,6 +139,14 @@ def test_a_fictitious_owner_weighs_the_past_under_the_new_rules_at_once():
 
 
 @each_learner
+def test_a_learner_may_sleep_through_a_change_of_the_rules(learner):
+    changes = [{"round": 4, "mechanism": "equal"}]
+    keys = {"strategy": learner, "inertia": 0.6, "cheats": ["split"], "max_rounds": 150}
+    model = played(mechanism="marginal", changes=changes, regret_every=0, **keys)
+    assert np.mean([owner.chances["split"] for owner in model.owners]) > 0.6
+
+
+@each_learner
 def test_learners_play_the_sharing_game_and_every_cheat(learner):
     keys = {"strategy": learner, "max_rounds": 6, "regret_every": 0, "inertia": 0.2}
     shared = table(played("sharing", model=mcfl.SharingModel, **keys), "owners")
