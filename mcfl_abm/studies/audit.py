@@ -14,6 +14,7 @@ import tomli_w
 from mcfl_abm.analysis.export import to_csv
 from mcfl_abm.analysis.statistics import interval
 from mcfl_abm.assembly.setting import Setting
+from mcfl_abm.errors import InputError
 from mcfl_abm.mechanisms import MECHANISMS
 from mcfl_abm.models.splitting import SplittingModel
 from mcfl_abm.plugins import short_name
@@ -56,6 +57,11 @@ class Audit:
         return self._saved("claims", rows)
 
     def properties(self, mechanisms: Sequence[str]) -> pd.DataFrame:
+        if on_rows := [name for name in mechanisms if name in MECHANISMS.keys() - COUNT_RULES]:
+            raise InputError(
+                f"{on_rows[0]} needs real rows, and the audit's games only count samples. "
+                "Leave it out; `mcfl choose` tries rules on a table."
+            )
         setting = Setting(load_scenario({}, {"platform.mechanisms": mechanisms}))
         rows = []
         for done, name in enumerate(setting.scenario.platform.mechanisms):

@@ -411,6 +411,12 @@ def test_a_broken_mechanism_is_flagged(cli):
     assert start["paid"] < start["value"]
 
 
+def test_a_rule_that_needs_rows_is_refused(cli):
+    called = cli("audit", "--mechanism", "round-shapley")
+    assert called.status != 0
+    assert "only count samples" in called.err
+
+
 @pytest.mark.parametrize("rule", audit.COUNT_RULES)
 def test_the_manual_shows_the_properties_that_the_audit_finds(rule):
     trials = 20 if rule in ("least-core", "robust-shapley") else 100  # These two are slow.
