@@ -16,7 +16,7 @@ from benchmarks.measure import Row, process, seconds
 from mcfl_abm.agents.learners import LEARNERS
 from mcfl_abm.models.reporters import MODEL_REPORTERS, OWNER_REPORTERS
 
-_SIX = {"sizes": [40, 60, 80, 100, 120, 140], "mechanism": "equal", "max_identities": 4}
+_SIX = {"sizes": [40, 60, 80, 100, 120, 140], "mechanism": "equal", "cheats": ["split"]}
 _CROWD = """
 import resource, sys, mcfl_abm as mcfl
 owners, rounds = map(int, sys.argv[1:])
@@ -77,7 +77,7 @@ def _steps(model: mesa.Model, rounds: int) -> None:
 def _rounds(rounds: int, budget: float) -> Iterator[Row]:
     """Two moves each, so that all 64 profiles have soon been seen."""
     for name in LEARNERS:
-        keys = _SIX | {"max_identities": 2, "cheats": ["split"], "strategy": name}
+        keys = _SIX | {"max_identities": 2, "strategy": name}
         models = mcfl.SplittingModel(**keys, max_rounds=10**6), Empty()
         _steps(models[0], 10 * rounds)
         ours, empty = seconds(*(partial(_steps, own, rounds) for own in models), budget=budget)
@@ -92,7 +92,7 @@ def _regret_matching(peer: str, rounds: int = 1000) -> Row:
     model = partial(mcfl.SplittingModel, **_SIX, strategy="regret-matching", max_rounds=rounds)
     theirs = _ask(peer, "seconds", tensor(model().platform.game), rounds=rounds)["seconds"]
     (ours,) = seconds(lambda: model().play(), budget=1)
-    work = f"Regret matching, six owners of eight moves, {rounds:,} rounds with logs"
+    work = f"Regret matching, six owners of four moves, {rounds:,} rounds with logs"
     return Row(work, ours, "OpenSpiel, given the payoff tensor", theirs)
 
 

@@ -117,6 +117,15 @@ def test_external_regret_is_the_best_fixed_move_in_hindsight_less_what_was_earne
         assert own["external_regret"].iloc[-1] == pytest.approx(max(fixed) - own["utility"].mean())
 
 
+@pytest.mark.parametrize("mechanism", ["equal", "shapley"])
+def test_in_a_crowd_a_menu_is_worth_what_settling_each_move_pays(mechanism):
+    keys = {"count": 33, "sizes": [9, 3], "cheats": ["split", "junk", "clone"], "regret_every": 0}
+    game = mcfl.SplittingModel(mechanism=mechanism, strategy="exp3", **keys).platform.game
+    profile = Profile(game.menu(owner)[owner % 4] for owner in range(33))
+    settled = [game.settle(profile.with_move(1, move)).utilities[1] for move in game.menu(1)]
+    np.testing.assert_allclose(game.menu_utilities(1, profile), settled, rtol=1e-9)
+
+
 def test_best_responses_are_measured_now_and_then_and_at_the_end():
     rounds = table(played(strategy="exp3", mechanism="equal", max_rounds=25), "rounds")
     assert rounds.dropna(subset="max_regret")["round"].tolist() == [0, 10, 20, 25]

@@ -9,6 +9,7 @@ import numpy as np
 
 from mcfl_abm.game.choices import Choices, MenuChoices, Response
 from mcfl_abm.game.moves import Move, Profile
+from mcfl_abm.game.protocol import FEW_OWNERS
 from mcfl_abm.game.shortcuts.own_payouts import Notebook, OwnPayouts, Rivals, own_payouts
 from mcfl_abm.game.shortcuts.search import Tried, search, search_beyond
 from mcfl_abm.game.shortcuts.theorems import gives_everything, settled_candidates
@@ -39,7 +40,9 @@ def by_count(game: CountGame, owner: int, profile: Profile) -> Choices | None:
     terms, rivals, v = game.terms[owner], Rivals(profile, owner), game.counts
     if v is None or not game.rules.pays_as_computed or rivals.totals.offers:
         return None
-    if not game.rule.is_exact_by_count or "withhold" not in terms.cheats or terms.limit == 0:
+    is_searched = "withhold" in terms.cheats
+    is_worth_it = is_searched or len(profile) > FEW_OWNERS  # Settling a few owners is as quick.
+    if not game.rule.is_exact_by_count or not is_worth_it or terms.limit == 0:
         return None
     cost = game.rules.net_value_cost
 
@@ -48,7 +51,11 @@ def by_count(game: CountGame, owner: int, profile: Profile) -> Choices | None:
 
     further = game.further_moves(owner)
     settled = game.menu_choices(owner, profile, further) if further else None
-    return CountChoices(terms, v, payouts, Proved() if cost else game.rule.proved, settled)
+    counted = CountChoices(terms, v, payouts, Proved() if cost else game.rule.proved, settled)
+    if is_searched:
+        return counted
+    listed = game.menu_choices(owner, profile, None)
+    return replace(listed, draws=lambda move: np.array([counted.utility(move)]))
 
 
 @dataclass(eq=False)
