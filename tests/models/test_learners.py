@@ -87,9 +87,11 @@ def test_q_values_are_the_discounted_sums_and_each_state_has_its_own():
 
 
 @each_learner
-def test_the_currency_changes_no_move(learner):
+@pytest.mark.parametrize("cheats", [["split"], ["split", "withhold"]])
+def test_the_currency_changes_no_move(learner, cheats):
     """Under `proportional` every split ties with honesty, but for rounding errors."""
-    keys = {"strategy": learner, "mechanism": "proportional", "max_rounds": 40, "regret_every": 0}
+    keys = {"strategy": learner, "mechanism": "proportional", "max_rounds": 25, "regret_every": 0}
+    keys |= {"sizes": [37, 23, 11], "cheats": cheats}
     euros, other = (played(**keys, scale=s, data_cost=0.05 * s) for s in (1, 1e-7 / 3))
     assert table(euros, "owners")["split"].equals(table(other, "owners")["split"])
     np.testing.assert_allclose(*(table(own, "chances")["chance"] for own in (euros, other)), 1e-6)
