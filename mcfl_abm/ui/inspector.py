@@ -25,5 +25,5 @@ def inspector(timeline: Timeline, reasons: Markup) -> Markup:
     doing = tag("span", f"strategy {row['strategy']} · {logged_move(row)}")
     heading = tag("header", tag("h2", timeline.name), doing)
     charts = (timeline.chart(metric) for metric in METRICS)
-    key = tag("footer", f"{timeline.key} Dashes mark a change of rules.")
+    key = tag("footer", timeline.key)
     return joined(heading, timeline.moves(), reasons, *charts, key)

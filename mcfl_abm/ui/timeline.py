@@ -40,10 +40,9 @@ class Timeline:
     @property
     def key(self) -> str:
         """How to read the charts."""
-        if not self._has_bands:
-            return "Black is this owner; blue, the others."
-        mean = f", as a mean of {self._window} rounds" if self._window > 1 else ""
-        return f"Black is this owner{mean}; blue, the middle half and the range of all."
+        blue = "the middle half and the range of all" if self._has_bands else "the others"
+        dashes = " Dashes mark a change of rules." if self._changes else ""
+        return f"Black is this owner; blue, {blue}.{dashes}"
 
     def chart(self, metric: str, title: str | None = None) -> Markup:
         view, everyone = self.view, self.view.owners[metric][self._shown].astype(float)
@@ -55,12 +54,7 @@ class Timeline:
         ends = [end.reduce(column, axis=None) for column in columns for end in (np.fmin, np.fmax)]
         plot = self._plot(Axis.of_values(np.array(ends)))
         shapes = self._bands(plot, everyone) if self._has_bands else self._lines(plot, everyone)
-        if self._window > 1:
-            mean = pd.Series(own).rolling(self._window, min_periods=1).mean().to_numpy()
-            shapes.append(plot.line(own[self._shown], _INK, 0.6, opacity=0.35))
-            shapes.append(plot.line(mean[self._shown], _INK, 2))
-        else:
-            shapes.append(plot.line(own[self._shown], _INK, 2))
+        shapes.append(plot.line(own[self._shown], _INK, 2 if self._longest <= _SHORT_RUN else 1.2))
         tips = [self._tip(at, metric) for at in self._hovered]
         drawn = plot.drawn(title, *shapes, self._marks(plot), tips=tips)
         now = f": {figure(own[view.round])}" if np.isfinite(own[view.round]) else ""
@@ -121,10 +115,6 @@ class Timeline:
     def _longest(self) -> int:
         return max(arm.last_round for arm in (self.view, *self.peers))
 
-    @property
-    def _window(self) -> int:
-        return self._longest // 30 if self._longest > _SHORT_RUN else 1
-
     @cached_property
     def _x(self) -> Axis:
         return Axis.of_counts(self._longest)
@@ -145,7 +135,7 @@ class Timeline:
 
     def _bands(self, plot: Plot, everyone: Floats) -> list[Markup]:
         least, low, high, most = np.quantile(everyone, [0, 0.25, 0.75, 1], axis=1)
-        return [plot.band(least, most, "#E1EAF3"), plot.band(low, high, "#B5C9DD")]
+        return [plot.band(least, most, "#DCE7F2"), plot.band(low, high, "#B5C9DD")]
 
     def _strip(
         self, name: str, cells: list[str], colour_of: Callable[[str], str], tips: list[str]
