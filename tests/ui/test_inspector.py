@@ -150,10 +150,11 @@ def test_a_line_is_drawn_where_its_values_are(unit):
 
 
 def test_a_learner_shows_its_chances_live_and_replayed(live, replay):
-    keys = {"max_rounds": 70}
+    keys = {"max_rounds": 200}
     chances = mcfl.run("learning", keys, out="out").chances
-    last = chances.query("owner == 'owner 4' and round == 70")
+    assert chances["mechanism"].nunique() > 1
+    last = chances.query("owner == 'owner 4' and round == 200")
     played = live("learning", keys).do("step").play()
     for tab in (played, replay("out")):
-        lines = tips(part(tab.do("pick", 3), ".mcfl-why .mcfl-plot")[0])[70].split("\n")
+        lines = tips(part(tab.do("pick", 3), ".mcfl-why .mcfl-plot")[0])[200].split("\n")
         assert lines[1:] == [f"{row.move}: {percent(row.chance)}" for row in last.itertuples()]
