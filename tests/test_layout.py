@@ -16,7 +16,8 @@ LAYERS = [
     {"runner"},
     {"api", "valuation"},
     {"batch", "analysis"},
-    {"ui", "studies"},
+    {"studies"},
+    {"ui"},
     {"cli"},
     {"__init__", "__main__"},
 ]

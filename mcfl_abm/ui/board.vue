@@ -13,7 +13,7 @@
     </div>
     <div v-if="state.verdict" v-html="state.verdict"></div>
     <div v-if="state.figures" class="mcfl-figures" v-html="state.figures"></div>
-    <div class="mcfl-middle">
+    <div v-if="state.table || state.inspector" class="mcfl-middle">
       <div v-if="state.table" class="mcfl-pickers">
         <div v-html="state.graph"></div>
         <div class="mcfl-card mcfl-owners">

@@ -28,6 +28,7 @@ _PLATFORM = {
     "platform.sync_cost": "Sync cost",
     "platform.audit_chance": "Audit chance",
     "platform.audit_fine": "Audit fine",
+    "platform.budget": "Budget",
 }
 _RUN = {"seed": "Seed", "max_rounds": "Most rounds"}
 _DUPLICATES = {"each": "count each time", "once": "count once"}
@@ -48,7 +49,7 @@ class Controls:
         options = {name: short_name(name) for name in (*names, in_force)}
         return choice("Mechanism", ["set", MECHANISM], in_force, options)
 
-    def groups(self, in_force: Rules) -> list[Group]:
+    def groups(self, in_force: Rules, refused_keys: str) -> list[Group]:
         keys = self._keys | {key: getattr(in_force, name) for key, name in SWITCHABLE.items()}
         owners = [
             self._one_of("Strategy", "owners.strategy", strategy_names(self._game == "sharing"))
@@ -69,7 +70,7 @@ class Controls:
                 choice("Aggregation", ["set", "training.aggregation"], rules[0], options)
             )
         run = [self._one_of("Value", "value.kind", VALUE_KINDS), *self._boxes(_RUN, keys)]
-        run.append(typed("More keys", ["assign"], "", "key=value; …", is_wide=True))
+        run.append(typed("More keys", ["assign"], refused_keys, "key=value; …", is_wide=True))
         for key, value in self._settings.changes.items():
             run.append(removable(f"{key} = {label(value)}", ["set", key]))
         return [group("Owners", *owners), group("Platform", *platform), group("Run", *run)]
@@ -79,9 +80,10 @@ class Controls:
         named = {f"owners.{key.rpartition('.')[2]}" for key in keys if "owners.named." in key}
         boxes = []
         for key in (key for key in labels if key not in foreign):
-            varies = key in named or isinstance(keys[key], dict | list)
-            text = "" if varies else level(keys[key])
-            boxes.append(typed(labels[key], ["type", key], text, "varies" if varies else ""))
+            value = keys.get(key)
+            varies = key in named or isinstance(value, dict | list)
+            hint = "varies" if varies else "none" if value is None else ""
+            boxes.append(typed(labels[key], ["type", key], "" if hint else level(value), hint))
         return boxes
 
     def _one_of(self, title: str, key: str, names: Iterable[str]) -> Field:

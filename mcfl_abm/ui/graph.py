@@ -15,6 +15,7 @@ from mcfl_abm.ui.view import View
 
 _BOX = "-180 -145 360 290"  # The platform is at 0, and places are complex numbers.
 _CLUSTERS_UP_TO = 12  # Owners. More get a spoke each, and no name beside it.
+_NAMED_ABOVE_UP_TO = 8
 _MOST_OWNERS, _MOST_TIES = 150, 400
 _IN_A_CLUSTER, _ON_A_SPOKE = 40, 6  # Dots. Further identities share them.
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
@@ -28,7 +29,7 @@ def federation_card(view: View, picked: int) -> Markup:
     ways = {o: cmath.rect(1, start + 2 * math.pi * k / len(rows)) for k, o in enumerate(rows)}
     homes = {o: way * (46 if count <= _CLUSTERS_UP_TO else 84) for o, way in ways.items()}
     largest = max(row["size"] for row in rows.values())
-    labels = short_names(view.names, 12) if count <= _CLUSTERS_UP_TO else {}
+    labels = short_names(view.names, 11) if count <= _CLUSTERS_UP_TO else {}
 
     parts = [*_links(view, rows, homes, picked), *_platform(view.state["mechanism"])]
     for owner, row in rows.items():
@@ -85,18 +86,23 @@ def _identities(row: Row, way: complex, home: complex, owners: int, largest: int
     dots = [(bundle.sum(), "honest" if kind == "clone" else kind) for bundle in bundles]
     if kind == "clone":
         dots += [(sizes.sum(), kind)] * (int(row["identities"]) - len(sizes))
-    room = min(30.0, 84 * math.sin(math.pi / max(owners, 2)))
+    room = min(30.0, 0.9 * _reach(owners) * math.sin(math.pi / max(owners, 2)))
     links, shapes = [], []
     for k, (samples, look) in enumerate(dots):
         if is_cluster:
             swirl = cmath.rect(math.sqrt((k + 0.5) / len(dots)), k * _GOLDEN_ANGLE)
-            place, widest = way * 92 + 0.86 * room * swirl * (len(dots) > 1), 0.5 * room
+            place, widest = way * _reach(owners) + 0.86 * room * swirl * (len(dots) > 1), 0.5 * room
         else:
             place, widest = way * (92 + 50 * (k + 0.5) / max(len(dots), 3)), min(6, 250 / owners)
         links.append(_line(home, place, "mcfl-link"))
         radius = max(1.8, widest * math.sqrt(samples / largest))
         shapes.append(tag("g", _dot(place, radius, look), css="mcfl-identity"))
     return links + shapes
+
+
+def _reach(owners: int) -> float:
+    """How far out the clusters lie. Many stay further in, to leave room for the names."""
+    return 92 if owners <= _NAMED_ABOVE_UP_TO else 82
 
 
 def _dot(place: complex, radius: float, kind: str) -> Markup:
@@ -118,8 +124,8 @@ def _dot(place: complex, radius: float, kind: str) -> Markup:
 
 def _name(label: str, way: complex, owners: int) -> Markup:
     """Above or below the cluster where there is room, and else beside it."""
-    place = way * 92 + (42j if way.imag > -0.01 else -40j)
-    if owners > 8:
+    place = way * _reach(owners) + (42j if way.imag > -0.01 else -40j)
+    if owners > _NAMED_ABOVE_UP_TO:
         place = complex(way.real * 143, way.imag * 128)
     elif abs(way.real) > 0.1:
         place += math.copysign(36, way.real)

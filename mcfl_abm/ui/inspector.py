@@ -22,7 +22,11 @@ def owners_board(timeline: Timeline, order: str) -> Board:
 
 def inspector(timeline: Timeline, reasons: Markup) -> Markup:
     row = timeline.view.row(timeline.picked)
-    doing = tag("span", f"strategy {row['strategy']} · {logged_move(row)}")
+    facts = [f"strategy {row['strategy']}", logged_move(row)]
+    if generation := row["generation"]:
+        came = list(timeline.view.owners["generation"][:, timeline.picked]).index(generation)
+        facts.append(f"a newcomer, here since round {came}")
+    doing = tag("span", " · ".join(facts))
     heading = tag("header", tag("h2", timeline.name), doing)
     charts = (timeline.chart(metric) for metric in METRICS)
     key = tag("footer", timeline.key)

@@ -14,7 +14,6 @@ from mcfl_abm.errors import InputError, shown
 from mcfl_abm.game.protocol import Snapshot
 from mcfl_abm.models.reporters import play_rows
 from mcfl_abm.scenario.files import builtin_names, load_scenario
-from mcfl_abm.scenario.overrides import parse_assignment
 from mcfl_abm.scenario.parse import plugins_of
 from mcfl_abm.types import Rows
 from mcfl_abm.ui import panels
@@ -25,7 +24,7 @@ from mcfl_abm.ui.own_table import OwnTable
 from mcfl_abm.ui.played import Played
 from mcfl_abm.ui.reasons import reasons_card
 from mcfl_abm.ui.session import TABLES, Screen, Session, explained
-from mcfl_abm.ui.settings import SWITCHABLE, Settings, typed_value
+from mcfl_abm.ui.settings import SWITCHABLE, Settings, typed_keys, typed_value
 from mcfl_abm.ui.view import View
 
 
@@ -42,6 +41,7 @@ class LiveSession(Session):
         self._measured: tuple[Snapshot, Future[Rows]] | None = None
         self._scenarios = {name: Settings(name) for name in builtin_names()}
         self._remember(launch)
+        self._refused_keys: dict[str, str] = {}  # By message: they can be mended while it shows.
         self._table, self._switches_mid_run = OwnTable(Path.cwd()), True
 
     def close(self) -> None:
@@ -70,11 +70,12 @@ class LiveSession(Session):
         self.do_set(key, typed_value(key, text))
 
     def do_assign(self, text: str) -> None:
-        words = [word for word in text.split(";") if word.strip()]
-        changes = {parse_assignment(word)[0]: word.partition("=")[2] for word in words}
-        if changes:
-            values = {key: typed_value(key, value) for key, value in changes.items()}
-            self._start(self.played.restarted().changed(values))
+        try:
+            if changes := typed_keys(text):
+                self._start(self.played.restarted().changed(changes))
+        except InputError as error:
+            self._refused_keys = {str(error): text}
+            raise
 
     def do_mid_run(self, is_on: bool) -> None:
         self._switches_mid_run = is_on
@@ -162,7 +163,8 @@ class LiveSession(Session):
             switch("Switch rules mid-run", ["mid_run"], self._switches_mid_run),
         )
         own = group("Your own table", *self._table.fields(), is_open=False)
-        return [first, own, *played.controls.groups(rules)]
+        refused = self._refused_keys.get(self.error, "")
+        return [first, own, *played.controls.groups(rules, refused)]
 
     def _board(self) -> Board:
         played, model, view = self.played, self.played.model, self.played.view
@@ -190,8 +192,8 @@ class LiveSession(Session):
         if self._measured is None or self._measured[0] is not model.platform.snapshot:
             if self._measured is not None:
                 self._measured[1].cancel()
-            future = self._measurer.measure(model.setting, model.platform.snapshot)
-            future.add_done_callback(lambda _: self.later(lambda: None))
+            future = self._measurer.measure(model)
+            future.add_done_callback(lambda _: self.redraw())
             self._measured = model.platform.snapshot, future
         return self._measured[1]
 

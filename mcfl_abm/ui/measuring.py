@@ -8,8 +8,9 @@ from typing import TypeVar
 
 from mcfl_abm.assembly.setting import Setting
 from mcfl_abm.assembly.workshop import Workshop
-from mcfl_abm.game.protocol import Snapshot
+from mcfl_abm.measures.dynamics import course_figures
 from mcfl_abm.measures.rows import result_rows
+from mcfl_abm.models.base import GameModel
 from mcfl_abm.types import Rows
 
 T = TypeVar("T")
@@ -31,12 +32,21 @@ class Measurer:
 
         return self._thread.submit(alone)
 
-    def measure(self, setting: Setting, now: Snapshot) -> Future[Rows]:
-        """Call it on the playing thread, which does the part that needs the game's caches."""
+    def measure(self, model: GameModel) -> Future[Rows]:
+        """Call it on the playing thread, which does the parts that need the game's caches."""
+        setting, now, course = model.setting, model.platform.snapshot, model.platform.course
         _ = now.settlement, now.max_regret
-        still = copy(now)
+        still, of_course = copy(now), {}
         still.game = now.game.under(now.game.rules)
-        rows = self.submit(lambda: result_rows(self._twin_of(setting), still))
+        if course is not None and now.status is not None:
+            of_course = course_figures(setting.scenario, now.game, course)
+
+        def measured() -> Rows:
+            found = result_rows(self._twin_of(setting), still)
+            found["summary"][0] |= of_course
+            return found
+
+        rows = self.submit(measured)
         if setting.scenario.all_equilibria:  # Listing them settles profiles, as play does.
             wait([rows])
         return rows

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from mcfl_abm.analysis.dynamics import REACHED
 from mcfl_abm.analysis.formatting import MISSING, SCORE_LABELS, figure, show_score, words
 from mcfl_abm.analysis.reports.glossary import meaning
-from mcfl_abm.analysis.style import colour, short_names
+from mcfl_abm.analysis.style import colour
 from mcfl_abm.rounding import without_noise
 from mcfl_abm.ui.charts import Axis, Plot
 from mcfl_abm.ui.markup import card, joined, tag
@@ -30,12 +31,15 @@ _EXTRAS = (  # A group is shown where its last figure is defined.
     ("equilibria", "price_of_anarchy"),
     ("worst_loss", "core_certificate"),
     ("net_welfare", "data_gain"),
+    ("welfare_lost",),
 )
 
 
 def status_line(view: View, is_changing: bool = False) -> Markup:
     mechanism, ending = view.state["mechanism"], view.status if view.is_at_end else None
     text = "new rules apply from the next round" if is_changing else _ENDINGS.get(ending, ending)
+    if ending and not is_changing and (reached := (view.summary or {}).get("reached")) in REACHED:
+        text = f"the mean play is {REACHED[reached]}"  # Learners never come to rest.
     rule = tag("b", mechanism, style=f"border-color: {colour(mechanism)}")
     guards = view.safeguards(view.round)
     return joined(rule, f" ({guards})" if guards else "", f", round {view.round}: {text}")
@@ -86,10 +90,10 @@ def owner_table(view: View, picked: int, order: str) -> dict[str, Any]:
     keys = np.arange(len(view.names)) if column == "owner" else view.owners[column][view.round]
     ranked = pd.Series(keys).sort_values(ascending=not is_falling, kind="stable").index.tolist()
     shown = ranked[:_MOST_ROWS] if picked in ranked[:_MOST_ROWS] else [picked, *ranked[:_MOST_ROWS]]
-    labels, rows = short_names((view.names[owner] for owner in shown), 14), []
+    rows = []
     for owner in shown:
         name, move, *amounts = (view.owners[key][view.round, owner] for key in OWNER_COLUMNS)
-        cells = {"label": labels[name], "move": move, "amounts": [*map(figure, amounts)]}
+        cells = {"label": view.labels[owner], "move": move, "amounts": [*map(figure, amounts)]}
         rows.append({"owner": owner, "name": name, "colour": move_colour(move), **cells})
     sorting = "descending" if is_falling else "ascending"
     left_out = len(ranked) - len(shown)

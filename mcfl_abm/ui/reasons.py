@@ -6,7 +6,6 @@ from markupsafe import Markup
 from mcfl_abm.agents.owner import Owner
 from mcfl_abm.agents.strategies import small_steps
 from mcfl_abm.analysis.formatting import figure
-from mcfl_abm.analysis.style import short
 from mcfl_abm.ui.charts import bars
 from mcfl_abm.ui.markup import card, note
 from mcfl_abm.ui.moves import move_colour, option
@@ -27,6 +26,8 @@ def reasons_card(timeline: Timeline, imitate_by: str, agent: Owner | None) -> Ma
     strategy = view.row(picked)["strategy"]
     if view.round == 0:
         content = [note("It has not chosen yet: round 0 is where play starts.")]
+    elif agent is not None and agent.is_away:
+        content = [note("It has left, having earned less than its outside option for a while.")]
     elif strategy == "honest":
         content = [note("It gives all its data under one identity, whatever that pays.")]
     elif strategy == "imitate":
@@ -34,10 +35,10 @@ def reasons_card(timeline: Timeline, imitate_by: str, agent: Owner | None) -> Ma
     elif chances := timeline.chances():
         content = [note(_what_it_learnt(view, picked)), chances]
     elif agent is not None:
-        content = _options(agent, strategy, view.names)
+        content = _options(agent, strategy, view.labels)
     else:
         content = _as_saved(view, picked, strategy)
-    return card(f"Why {short(timeline.name, 20)} chose as it did", *content, css="mcfl-why")
+    return card(f"Why {timeline.label} chose as it did", *content, css="mcfl-why")
 
 
 def _options(agent: Owner, strategy: str, names: list[str]) -> list[Markup]:
@@ -66,12 +67,13 @@ def _what_it_learnt(view: View, picked: int) -> str:
 
 def _whom_it_copied(view: View, picked: int, imitate_by: str) -> list[Markup]:
     before, copied = view.round - 1, view.row(picked)["copied"]
-    utilities, name = view.owners["utility"], view.names[picked]
+    utilities = view.owners["utility"]
     seen = utilities[before] - (utilities[0] if imitate_by == "gain" else 0)
     around = {a + b - picked for a, b in view.ties if picked in (a, b)}
     around |= {picked, view.names.index(copied)} if copied else {picked}
-    kept = _best_few({view.names[k]: seen[k] for k in sorted(around)}, name, copied or name)
-    colours = [move_colour(view.owners["move"][before, view.names.index(n)]) for n in kept]
+    labels, marked = view.labels, copied and view.labels[view.names.index(copied)]
+    kept = _best_few({labels[k]: seen[k] for k in sorted(around)}, labels[picked], marked)
+    colours = [move_colour(view.owners["move"][before, labels.index(label)]) for label in kept]
     copies = view.owners["copied"][: view.round + 1, picked]
     if copied:
         text = f"It copied {copied}, its best-off neighbour."
@@ -84,7 +86,7 @@ def _whom_it_copied(view: View, picked: int, imitate_by: str) -> list[Markup]:
     unknown = (
         [] if view.ties else [note("A saved run does not hold who its other neighbours were.")]
     )
-    return [note(text), bars(kept, colours, copied), *unknown]
+    return [note(text), bars(kept, colours, marked), *unknown]
 
 
 def _as_saved(view: View, picked: int, strategy: str) -> list[Markup]:
@@ -107,7 +109,7 @@ def _as_saved(view: View, picked: int, strategy: str) -> list[Markup]:
     return content
 
 
-def _best_few(values: dict[str, float], *always: str) -> dict[str, float]:
+def _best_few(values: dict[str, float], *always: str | None) -> dict[str, float]:
     ranked = sorted(values, key=lambda name: -np.nan_to_num(values[name]))
     kept = sorted(ranked, key=lambda name: name not in always)[:_MOST_BARS]
     return {name: values[name] for name in ranked if name in kept}

@@ -118,7 +118,8 @@ class ReplaySession(Session):
             choice(key, ["run", key], label, {own: own for own in self._levels[key]})
             for key, label in self._run.items()
         ]
-        return [group(f"Replay of {Path(self._folder).resolve().name}", *looking, *run)]
+        fields = [*looking, *run] if self._arms else run
+        return [group(f"Replay of {Path(self._folder).resolve().name}", *fields)]
 
     def _board(self) -> Board:
         if not self._arms:

@@ -49,7 +49,7 @@ class Session(ABC):
         self._work: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
 
     def start(self) -> None:
-        self.later(lambda: self._open(self._asked))
+        self._work.put(lambda: self._open(self._asked))
         threading.Thread(target=self._serve, daemon=True).start()
 
     def close(self) -> None:
@@ -57,10 +57,12 @@ class Session(ABC):
         self._work.put(None)
 
     def act(self, name: str, *arguments: Any) -> None:
-        self.later(partial(self._answer, name, arguments))
+        self._work.put(partial(self._answer, name, arguments))
 
-    def later(self, work: Callable[[], None]) -> None:
-        self._work.put(work)
+    def redraw(self) -> None:
+        """For other threads, when they have something new to show."""
+        if self._work.empty():  # Any work ends in a new screen.
+            self._work.put(lambda: None)
 
     def ask(self, question: Callable[[], Any]) -> Any:
         """Wait for an answer from the session's thread, after all that it was told before."""
@@ -72,7 +74,7 @@ class Session(ABC):
             except Exception as error:
                 answer.set_exception(error)
 
-        self.later(reply)
+        self._work.put(reply)
         return answer.result()
 
     @abstractmethod

@@ -9,7 +9,7 @@ from typing import Any
 
 from mcfl_abm.errors import InputError
 from mcfl_abm.scenario.files import builtin_names
-from mcfl_abm.scenario.overrides import assignment_value
+from mcfl_abm.scenario.overrides import assignment_value, parse_assignment
 
 MECHANISM = "platform.mechanisms"
 SWITCHABLE = {MECHANISM: "mechanism"} | {
@@ -57,3 +57,10 @@ def typed_value(key: str, text: str) -> Any:
             with suppress(ValueError):
                 return kind(text) if math.isfinite(kind(text)) else text
     return value
+
+
+def typed_keys(text: str) -> dict[str, Any]:
+    """Read 'key=value; key=value'."""
+    words = (word for word in text.split(";") if word.strip())
+    values = {parse_assignment(word)[0]: word.partition("=")[2] for word in words}
+    return {key: typed_value(key, value) for key, value in values.items()}

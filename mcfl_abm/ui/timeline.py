@@ -9,7 +9,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from mcfl_abm.analysis.formatting import figure, percent, words
-from mcfl_abm.analysis.style import colour, short
+from mcfl_abm.analysis.style import colour
 from mcfl_abm.types import Floats, Ints
 from mcfl_abm.ui.charts import SHARES, Axis, Plot
 from mcfl_abm.ui.markup import card, joined, note, tag
@@ -38,16 +38,22 @@ class Timeline:
         return self.view.names[self.picked]
 
     @property
+    def label(self) -> str:
+        return self.view.labels[self.picked]
+
+    @property
     def key(self) -> str:
         """How to read the charts."""
-        blue = "the middle half and the range of all" if self._has_bands else "the others"
-        dashes = " Dashes mark a change of rules." if self._changes else ""
-        return f"Black is this owner; blue, {blue}.{dashes}"
+        blue = "the middle half and range of all" if self._has_bands else "the others"
+        dashes = " Dashes mark new rules." if self._changes else ""
+        has_gaps = np.isnan(self.view.owners["regret"][:, self.picked]).any()
+        gaps = " Regret is measured now and then." if has_gaps else ""
+        return f"Black is this owner; blue, {blue}.{dashes}{gaps}"
 
     def chart(self, metric: str, title: str | None = None) -> Markup:
         view, everyone = self.view, self.view.owners[metric][self._shown].astype(float)
         own = view.owners[metric][:, self.picked].astype(float)
-        title = title or f"{METRICS[metric]} of {short(self.name, 16)}"
+        title = title or f"{METRICS[metric]} of {self.label}"
         if not np.isfinite(own).any():
             return card(title, note("Not measured yet."))
         columns = (arm.owners[metric].astype(float) for arm in (view, *self.peers))
@@ -75,7 +81,7 @@ class Timeline:
         if any(guards := [view.safeguards(at) for at in self._shown]):
             strips.append(self._strip("guards", guards, _guard_colour, headings))
         return card(
-            f"Moves of {short(self.name, 20)}, and of all owners",
+            f"Moves of {self.label}, and of all owners",
             *strips,
             self._strip("own", own, move_colour, moves),
             self._stack("Shares of moves", shares),
@@ -166,9 +172,9 @@ class Timeline:
         values = self.view.owners[metric][at].astype(float)
         rest = [f"all: {figure(values.min())} to {figure(values.max())}"]
         if not self._has_bands:
-            pairs = zip(self.view.names, values, strict=True)
-            rest = [f"{short(name)}: {figure(n)}" for name, n in pairs if name != self.name]
-        own = f"{short(self.name)}: {figure(values[self.picked])}"
+            pairs = zip(self.view.labels, values, strict=True)
+            rest = [f"{name}: {figure(n)}" for name, n in pairs if name != self.label]
+        own = f"{self.label}: {figure(values[self.picked])}"
         return "\n".join([self._heading(at), own, *rest])
 
 

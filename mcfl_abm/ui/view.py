@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mcfl_abm.analysis.formatting import figure, percent
+from mcfl_abm.analysis.style import short_names
 from mcfl_abm.models.arms import labelled
 from mcfl_abm.models.base import GameModel
 from mcfl_abm.models.reporters import play_rows
@@ -84,6 +85,11 @@ class View:
     @cached_property
     def names(self) -> list[str]:
         return self.owners["owner"][self.round].tolist()
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The names, short but all different."""
+        return list(short_names(self.names, 15).values())
 
     @cached_property
     def state(self) -> Row:

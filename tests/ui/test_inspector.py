@@ -151,10 +151,20 @@ def test_a_line_is_drawn_where_its_values_are(unit):
 
 def test_a_learner_shows_its_chances_live_and_replayed(live, replay):
     keys = {"max_rounds": 200}
-    chances = mcfl.run("learning", keys, out="out").chances
+    run = mcfl.run("learning", keys, out="out")
+    chances = run.chances
     assert chances["mechanism"].nunique() > 1
     last = chances.query("owner == 'owner 4' and round == 200")
     played = live("learning", keys).do("step").play()
     for tab in (played, replay("out")):
         lines = tips(part(tab.do("pick", 3), ".mcfl-why .mcfl-plot")[0])[200].split("\n")
         assert lines[1:] == [f"{row.move}: {percent(row.chance)}" for row in last.itertuples()]
+    assert played.download("summary.csv") == mcfl.analysis.to_csv(run.summary)
+
+
+def test_a_newcomer_is_told_from_the_owner_whose_place_it_took(live):
+    keys = {"max_rounds": 12, "owners.turnover": 0.3, "platform.mechanisms": "equal"}
+    own = mcfl.run("isic-sizes", keys).owners.query("owner == 'owner 1'").set_index("round")
+    tab = live("isic-sizes", keys).play().measured()
+    assert f"here since round {own['generation'].idxmax()}" in part(tab, "header")[0].text
+    assert tab.board["error"] == ""

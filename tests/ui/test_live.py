@@ -35,9 +35,11 @@ def test_a_refused_value_gives_a_message_and_loses_nothing(live, label, text, me
     fields, address, status = tab.fields, tab.address, tab.board["status"]
     tab[label] = text
     assert message in tab.board["error"]
+    if label == "More keys":  # It shows no setting, so its text can stay to be mended.
+        fields[label] = fields[label] | {"value": text}
     assert (tab.fields, tab.address, tab.board["status"]) == (fields, address, status)
     tab["Mechanism"] = "marginal"
-    assert (tab.board["error"], tab["Identity fee"]) == ("", "0.01")
+    assert (tab.board["error"], tab["More keys"], tab["Identity fee"]) == ("", "", "0.01")
 
 
 def test_a_box_and_more_keys_are_one_setting(live):
@@ -157,7 +159,7 @@ def test_every_strategy_can_be_chosen_and_the_boxes_follow_a_platform_that_plays
             tab[label] = name
             assert (tab.board["error"], tab[label]) == ("", name)
     assert "parameters" not in tab.address
-    rounds = mcfl.run("learning", {"max_rounds": 100}).rounds.set_index("round")
-    audited = rounds["audit_chance"].idxmax()
-    tab = live("learning", {"max_rounds": 100}, f"round={audited}")
-    assert (tab["Audit chance"], tab["Mechanism"]) == ("0.5", rounds["mechanism"][audited])
+    menu = {"mechanism": ["marginal"], "audit_chance": [0.25]}
+    tab = live("learning", {"platform.menu": menu, "platform.period": 2}, "round=1")
+    assert (tab["Mechanism"], tab["Audit chance"]) == ("equal", "0")
+    assert (tab.do("step")["Mechanism"], tab["Audit chance"]) == ("marginal", "0.25")

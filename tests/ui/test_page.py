@@ -86,7 +86,7 @@ def expect_tiles(place, arm):
 
 def expect_to_fit(page):
     """At two widths, nothing is wider than its box."""
-    boxes = ".mcfl-side, .mcfl-main, .mcfl-card, .mcfl-top"
+    boxes = ".mcfl-side, .mcfl-main, .mcfl-card, .mcfl-top, .mcfl-figures"
     too_wide = "boxes => boxes.filter(b => b.scrollWidth > b.clientWidth).map(b => b.className)"
     for width in (768, 1366):
         page.set_viewport_size({"width": width, "height": 768})
