@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
     from mcfl_abm.store.results import Choice
 
+_MOST_MEMBERS = 6
+
 
 def _names(context: click.Context, option: click.Parameter, text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
@@ -79,7 +81,23 @@ def _document(choice: "Choice") -> dict[str, Any]:
 
 
 def _print_verdict(choice: "Choice") -> None:
+    """One screen. The report has the rest."""
+    from mcfl_abm.analysis import choice_text
+    from mcfl_abm.analysis.style import short_names
     from mcfl_abm.cli import display
 
-    display.say(f"Recommended: {choice.recommended}")
-    display.print_path("Saved in", choice.path)
+    notes = [("The table", " ".join(choice_text.faults(choice)))]
+    if choice.recommended:
+        notes.append(("A sample", choice_text.sampling(choice)))
+    display.say(choice_text.headline(choice))
+    display.say()
+    display.print_paragraphs([*choice_text.verdict(choice), *(n for n in notes if n[1])])
+    display.say()
+    if choice.recommended:
+        table = choice_text.payments(choice)
+        table["Member"] = table["Member"].map(short_names(table["Member"], 16))
+        shown = table if len(table) <= _MOST_MEMBERS else table.head(_MOST_MEMBERS - 1)
+        display.print_table(list(table.columns), shown.to_numpy().tolist())
+        if len(shown) < len(table):
+            display.say(f"And {len(table) - len(shown)} more, who are paid less.")
+    display.print_path("Every rule, cheat and member:", choice.path / "report.html")

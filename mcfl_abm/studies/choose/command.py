@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from mcfl_abm.analysis import report
 from mcfl_abm.batch.parallel import shared_workers, worker_count
 from mcfl_abm.process import one_blas_thread, sigterm_as_ctrl_c
 from mcfl_abm.progress import Progress, silent
@@ -63,4 +64,5 @@ def choose(
         _log.warning("%s", warning)
     choice = load(folder)
     assert isinstance(choice, Choice)
+    report(choice)
     return choice
