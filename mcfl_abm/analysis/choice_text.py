@@ -164,7 +164,7 @@ def _why(choice: Choice) -> str:
     if unsure := listed(others.index[others["standing"] == "not ruled out"]):
         text += f" The figures are too uncertain to rule out {unsure}."
     if barred := listed(others.index[others["standing"] == "not eligible"]):
-        text += f" Not eligible, for paying next to nothing: {barred}."
+        text += f" Not eligible, as the total paid may be 0: {barred}."
     return text
 
 

@@ -24,7 +24,7 @@ class RowValues:
     def honest(self) -> RowValue:
         return self._judged_on(self.dataset.validation_rows)
 
-    @cached_property
+    @property  # Not kept: that would make a cycle, and a deal's arrays would outlive it.
     def spoilt(self) -> Callable[[frozenset[int]], Value] | None:
         """None where payment is judged on the platform's own rows."""
         if self.dataset.validation_owners.max() < 0:

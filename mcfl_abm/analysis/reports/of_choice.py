@@ -116,7 +116,7 @@ def _gain_cells(cases: pd.DataFrame, hottest: float) -> list[Cell]:
         if not len(case.owners):
             return Cell("0%", ("not possible",))
         ends = f"{share(case.low)[:-1]} to {share(case.high)[:-1]}"
-        small_print = (ends if case.low < case.high else "exactly", members(case.owners, 12))
+        small_print = (ends if case.low < case.high else "exactly", members(case.owners, 16))
         heat = case.gain / hottest if case.is_open else 0.0
         hint = f"{members(case.owners)} {case.how}"
         return Cell(share(case.gain), small_print[: 1 + case.is_open], min(heat, 1), hint)

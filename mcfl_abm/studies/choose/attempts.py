@@ -10,9 +10,8 @@ from mcfl_abm.game.moves import Move
 from mcfl_abm.game.protocol import Game
 from mcfl_abm.game.tactics import CHEATS, moves_of
 from mcfl_abm.game.terms import Rules, Terms
+from mcfl_abm.studies.choose.intervals import ROUNDING
 from mcfl_abm.types import Floats
-
-_ROUNDING = 1e-9  # Of the budget. Regrouping rows changes the order of a sum, and nothing else.
 
 
 class Attempt(NamedTuple):
@@ -37,14 +36,14 @@ class Attempt(NamedTuple):
         if not move.freerides:  # It brings nothing, so all that it still receives is gain.
             gain -= game.settle(honest).utilities[self.owners].sum()
         share = float(gain / game.rules.budget)
-        return share if abs(share) > _ROUNDING else 0.0
+        return share if abs(share) > ROUNDING else 0.0
 
     def in_words(self) -> str:
         move, parts = self.move, len(self.move.sizes)
         kept = sum(move.sizes) / self.size
         return {
             "split": f"splitting into {parts} identities" + ", sorted by target" * move.by_label,
-            "withhold": f"giving only {kept:.0%} of its rows" if kept else "staying out",
+            "withhold": f"giving only {round(4 * kept) / 4 or kept:.0%} of its rows" if kept else "staying out",
             "copy": f"sending each row {move.copies + 1} times",
             "disguise": f"sending each row {move.copies + 1} times, with noise on the copies",
             "clone": f"registering the same rows under {move.clones + 1} identities",

@@ -1,6 +1,7 @@
 """How many deals and cheaters a table can afford. It goes by size, never by the clock."""
 
 from dataclasses import dataclass, replace
+from math import inf
 
 from mcfl_abm.assembly.setting import Setting
 from mcfl_abm.errors import InputError
@@ -9,7 +10,8 @@ from mcfl_abm.scenario.schema import Retrained
 MAX_OWNERS = 200
 MAX_SIZE = 500_000_000
 MAX_REPEATS = 1000
-_RETRAINING = 200  # How many times slower it is to train a network than to fit the linear model.
+# The time that a coalition takes on a large table, beside a linear fit to classes.
+_RETRAINING, _QUANTITY = 200, 0.05
 
 
 @dataclass(frozen=True)
@@ -26,12 +28,11 @@ class Effort:
         return self.first_deals + self.further_deals
 
 
-_UP_TO_SIZE = {
+_UP_TO_WORK = {
     100_000: Effort(6, first_deals=2, further_deals=3, repeats=12, orders=16, exact_up_to=10),
-    2_000_000: Effort(4, first_deals=1, further_deals=2, repeats=8, orders=12, exact_up_to=9),
-    MAX_SIZE: Effort(3, first_deals=1, further_deals=0, repeats=4, orders=4, exact_up_to=8),
+    2_000_000: Effort(4, first_deals=1, further_deals=3, repeats=8, orders=16, exact_up_to=9),
+    inf: Effort(3, first_deals=1, further_deals=0, repeats=4, orders=4, exact_up_to=8),
 }
-_LEAST_RIDGE_ORDERS = 16  # Fits for a quantity cost next to nothing.
 
 
 def effort_for(setting: Setting, repeats: int | None) -> Effort:
@@ -53,8 +54,6 @@ def effort_for(setting: Setting, repeats: int | None) -> Effort:
             f"and the limit of `choose` is {MAX_SIZE:,}. Give a sample of the rows, or keep fewer "
             "features with --set value.components=N."
         )
-    slowness = min(size * _RETRAINING, MAX_SIZE) if is_retrained else size
-    effort = next(own for most, own in _UP_TO_SIZE.items() if slowness <= most)
-    if not (dataset.classes or is_retrained):
-        effort = replace(effort, orders=max(effort.orders, _LEAST_RIDGE_ORDERS))
+    work = size * (_RETRAINING if is_retrained else 1 if dataset.classes else _QUANTITY)
+    effort = next(own for most, own in _UP_TO_WORK.items() if work <= most)
     return replace(effort, repeats=repeats or effort.repeats)

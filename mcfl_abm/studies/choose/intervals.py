@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 from mcfl_abm.types import Floats
 
 LEVEL = 0.95
+ROUNDING = 1e-9  # Of a share. Regrouping rows changes the order of a sum, and nothing else.
 
 
 class Estimate(NamedTuple):
@@ -36,7 +37,7 @@ def estimate(figures: Floats, validation_fraction: float) -> Estimate:
     dealt, changes = (own[~np.isnan(own)] for own in (figures[:, 0], np.diff(figures).ravel()))
     if len(dealt) < 2:
         return Estimate(float(dealt.sum()), -np.inf, np.inf)
-    if np.ptp(dealt) == 0 and not changes.any():  # A mean could round it.
+    if max(np.ptp(dealt), abs(changes).max(initial=0)) <= ROUNDING:
         return Estimate(*[float(dealt[0])] * 3)
     of_deal, of_both = dealt.var(ddof=1), np.mean(changes**2) if len(changes) else 0.0
     allowance = of_deal * validation_fraction / (1 - validation_fraction)

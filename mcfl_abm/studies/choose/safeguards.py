@@ -75,7 +75,7 @@ def _audited(rules: Rules, assessment: Assessment, closed: set[str]) -> Rules:
     """With a fine that outweighs the upper end of each gain. Each of a pair would pay it."""
     assert rules.budget is not None
     needs = [
-        min(case.gain.high, 1.0) / len(case.attempt.owners)
+        case.gain.high / len(case.attempt.owners)
         for cheat, case in assessment.cases.items()
         if case.attempt and cheat in set(open_cheats(assessment)) - closed - _NO_OFFENCE
     ]

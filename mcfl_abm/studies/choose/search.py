@@ -50,11 +50,12 @@ class Assessment:
 
 
 class Search:
-    """Assesses rules, each time on deals that nothing has used before."""
+    """Assesses rules. Each call picks on the same deals, and measures on new ones."""
 
     def __init__(self, request: Request, workers: Workers, rules: Sequence[Rules]) -> None:
         """A first deal under `rules` shows whom to let cheat."""
-        self.request, self._workers, self._deals = request, workers, count(1)
+        self.request, self._workers = request, workers
+        self._new_deals = count(1 + request.effort.picking_deals)
         self.tested: list[Tested] = []
         pilot = play(request, Trial(0, {own: [] for own in rules})).played
         shares = np.mean([played.shares for played in pilot.values()], axis=0)
@@ -70,9 +71,10 @@ class Search:
         effort, terms = self.request.effort, self.request.terms
         attempts = {own: attempts_under(own, terms, self.suspects, self.pairs) for own in rules}
         seen: dict[Rules, dict[Attempt, list[float]]] = {own: defaultdict(list) for own in rules}
+        picking = range(1, 1 + effort.picking_deals)
         for deals, kept, doing in (
-            (effort.first_deals, _SHORTLIST, "Trying every cheat"),
-            (effort.further_deals, 1, "Trying the best cheats again"),
+            (picking[: effort.first_deals], _SHORTLIST, "Trying every cheat"),
+            (picking[effort.first_deals :], 1, "Trying the best cheats again"),
         ):
             for outcome in self._play(self._by_owner(attempts, deals), f"{doing} on {subject}"):
                 for own, played in outcome.played.items():
@@ -83,21 +85,21 @@ class Search:
 
         trials = [
             Trial(deal, attempts, resample, tests_models=not (resample or self.tested))
-            for deal in islice(self._deals, effort.repeats)
+            for deal in islice(self._new_deals, effort.repeats)
             for resample in (False, True)
         ]
         outcomes = self._play(trials, f"Measuring {subject}")
         self.tested += [outcome.tested for outcome in outcomes if outcome.tested]
         return {own: self._assessment(own, outcomes, explored[own]) for own in rules}
 
-    def _by_owner(self, attempts: Attempts, deals: int) -> list[Trial]:
+    def _by_owner(self, attempts: Attempts, deals: range) -> list[Trial]:
         """A trial for each deal and cheater, so that few made-up rows are in memory at a time."""
         owners = sorted({attempt.owner for own in attempts.values() for attempt in own})
         return [
             Trial(
                 deal, {rules: [a for a in own if a.owner == k] for rules, own in attempts.items()}
             )
-            for deal in islice(self._deals, deals)
+            for deal in deals
             for k in owners
         ]
 
@@ -114,7 +116,7 @@ class Search:
         for cheat in self.request.cheats:
             attempt = picked.get(cheat)
             gains = np.reshape([own.gains[attempt] if attempt else 0.0 for own in played], shape)
-            cases[cheat] = WorstCase(attempt, gains, self.estimate(gains))
+            cases[cheat] = WorstCase(attempt, gains, self.estimate(gains).within(-np.inf, 1))
         paid_out = np.reshape([own.paid_out for own in played], shape)
         return Assessment(shares, paid_out, cases, explored)
 
@@ -122,6 +124,6 @@ class Search:
 def _best(attempts: list[Attempt], gains: dict[Attempt, float], kept: int) -> list[Attempt]:
     """So many of each cheat. Among equal gains, the earlier attempt is the simpler one."""
     by_cheat: dict[str, list[Attempt]] = defaultdict(list)
-    for attempt in sorted(attempts, key=lambda attempt: -gains[attempt]):
+    for attempt in sorted(attempts, key=lambda attempt: -round(gains[attempt], 9)):
         by_cheat[attempt.cheat].append(attempt)
     return [attempt for own in by_cheat.values() for attempt in own[:kept]]

@@ -21,7 +21,7 @@ def negligible_gain(owners: int) -> float:
 def swing(shares: Floats) -> float:
     """The share of the budget that a deal typically puts into other hands than the mean does."""
     paid = shares[~np.isnan(shares).any(axis=2)]
-    return float(abs(paid - paid.mean(0)).sum(1).mean() / 2) if len(paid) else np.nan
+    return round(float(abs(paid - paid.mean(0)).sum(1).mean() / 2), 9) if len(paid) else np.nan
 
 
 def standings(
@@ -42,5 +42,5 @@ def standings(
         else:
             found[name] = "close" if own.mean <= WIDEST_TIE else "not ruled out"
     tied = [name for name in eligible if found[name] == "close"]
-    steadiest = min(tied, key=lambda name: (round(swing(rules[name].shares), 9), excess[name].mean))
+    steadiest = min(tied, key=lambda name: (swing(rules[name].shares), excess[name].mean))
     return found | {steadiest: "recommended"}
