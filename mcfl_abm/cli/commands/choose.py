@@ -27,7 +27,7 @@ def _names(context: click.Context, option: click.Parameter, text: str | None) ->
 @click.option(
     "--cheats", metavar="A,B", callback=_names, help="What members can do.  [default: all]"
 )
-@click.option("--repeats", type=int, metavar="N", help="Deals to average.  [default: 4 to 12]")
+@click.option("--repeats", type=int, metavar="N", help="Deals to average.  [default: 5 to 20]")
 @options.workers
 @options.run_folder
 @options.as_json

@@ -29,9 +29,9 @@ class Effort:
 
 
 _UP_TO_WORK = {
-    100_000: Effort(6, first_deals=2, further_deals=3, repeats=12, orders=16, exact_up_to=10),
-    2_000_000: Effort(4, first_deals=1, further_deals=3, repeats=8, orders=16, exact_up_to=9),
-    inf: Effort(3, first_deals=1, further_deals=0, repeats=4, orders=4, exact_up_to=8),
+    100_000: Effort(6, first_deals=2, further_deals=3, repeats=20, orders=16, exact_up_to=10),
+    2_000_000: Effort(4, first_deals=1, further_deals=3, repeats=10, orders=16, exact_up_to=9),
+    inf: Effort(3, first_deals=1, further_deals=0, repeats=5, orders=4, exact_up_to=8),
 }
 
 

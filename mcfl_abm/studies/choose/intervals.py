@@ -25,12 +25,22 @@ class Estimate(NamedTuple):
         return Estimate(self.mean, *np.clip([self.low, self.high], least, most).tolist())
 
 
-def estimate(figures: Floats, validation_fraction: float) -> Estimate:
-    """`figures` is (deals, 2): each deal's figure, and that of the same deal with rows resampled.
+def table_luck(validation: float, test: float) -> float:
+    """The variance that the luck of the table causes, over that which the luck of a deal causes.
 
-    One deal's figure varies through the luck of the table and the luck of the deal. Resampling
-    shows both, and dealing again shows the second alone. Averaging shrinks only the second. The
-    first is what remains, but no less than Nadeau and Bengio's (2003) allowance for it.
+    If a figure hangs on a part that holds a fraction f of the rows, this is f / (1 - f) (Nadeau
+    and Bengio 2003). A payment hangs on two parts, so it gets the geometric mean of both.
+    """
+    parts = np.array([validation, 1 - validation - test]).clip(0)
+    return float(np.sqrt(np.prod(parts / (1 - parts))))
+
+
+def estimate(figures: Floats, luck: float) -> Estimate:
+    """`figures` is (deals, 1), or (deals, 2) with each deal's figure after resampling its rows.
+
+    More deals average away the luck of the deal, but not that of the table, which is `luck` times
+    as large. Where some part is the same in every deal, only resampling shows its luck. Elsewhere
+    resampling is left out: it doubles the work, and gave intervals two to four times too wide.
 
     A figure that a deal does not define is NaN. With fewer than two deals, nothing is known.
     """
@@ -40,6 +50,5 @@ def estimate(figures: Floats, validation_fraction: float) -> Estimate:
     if max(np.ptp(dealt), abs(changes).max(initial=0)) <= ROUNDING:
         return Estimate(*[float(dealt[0])] * 3)
     of_deal, of_both = dealt.var(ddof=1), np.mean(changes**2) if len(changes) else 0.0
-    allowance = of_deal * validation_fraction / (1 - validation_fraction)
-    variance = of_deal / len(dealt) + max(of_both - of_deal, allowance)
+    variance = of_deal / len(dealt) + max(luck * of_deal, of_both - of_deal)
     return Estimate.around(float(dealt.mean()), variance, len(dealt) - 1)

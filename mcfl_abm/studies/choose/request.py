@@ -40,6 +40,13 @@ class Request:
         return [cheat for cheat in CHEATS if any(cheat in own.cheats for own in self.terms)]
 
     @property
+    def has_fixed_part(self) -> bool:
+        """Whether the user has said which rows are for validation or for testing."""
+        assert self.scenario.data is not None
+        records = self.workshop.records(self.scenario.data)
+        return records.folds is not None or records.validation is not None
+
+    @property
     def budget(self) -> float:
         assert self.scenario.platform.budget is not None
         return self.scenario.platform.budget

@@ -15,7 +15,7 @@ from mcfl_abm.batch.parallel import Workers
 from mcfl_abm.game.terms import Rules
 from mcfl_abm.studies.choose.attempts import Attempt, attempts_under, pairs_of, suspects_of
 from mcfl_abm.studies.choose.deals import Outcome, Trial, play
-from mcfl_abm.studies.choose.intervals import Estimate, estimate
+from mcfl_abm.studies.choose.intervals import Estimate, estimate, table_luck
 from mcfl_abm.studies.choose.members import Tested
 from mcfl_abm.studies.choose.request import Request
 from mcfl_abm.types import Floats
@@ -29,7 +29,7 @@ class WorstCase:
     """The most profitable use of one cheat. `attempt` is None where nobody can try it."""
 
     attempt: Attempt | None
-    gains: Floats  # (deals, 2): as dealt, and resampled.
+    gains: Floats  # (deals, versions): as dealt and, where parts are fixed, resampled.
     gain: Estimate
 
 
@@ -37,8 +37,8 @@ class WorstCase:
 class Assessment:
     """How one set of rules fares."""
 
-    shares: Floats  # (deals, 2, owners). NaN where nobody has a claim.
-    paid_out: Floats  # (deals, 2)
+    shares: Floats  # (deals, versions, owners). NaN where nobody has a claim.
+    paid_out: Floats  # (deals, versions)
     cases: dict[str, WorstCase]  # By cheat.
     explored: dict[Attempt, float]  # Every attempt's mean gain on the picking deals.
 
@@ -63,8 +63,9 @@ class Search:
         self.pairs = pairs_of(shares, request.terms, self.suspects)
 
     def estimate(self, figures: Floats) -> Estimate:
-        assert self.request.scenario.data is not None
-        return estimate(figures, self.request.scenario.data.validation_fraction)
+        data = self.request.scenario.data
+        assert data is not None
+        return estimate(figures, table_luck(data.validation_fraction, data.test_fraction))
 
     def assess(self, rules: Sequence[Rules], subject: str) -> dict[Rules, Assessment]:
         """The first call also tests the models of `tested`. `subject` is for the progress bar."""
@@ -86,7 +87,7 @@ class Search:
         trials = [
             Trial(deal, attempts, resample, tests_models=not (resample or self.tested))
             for deal in islice(self._new_deals, effort.repeats)
-            for resample in (False, True)
+            for resample in (False, True)[: 1 + self.request.has_fixed_part]
         ]
         outcomes = self._play(trials, f"Measuring {subject}")
         self.tested += [outcome.tested for outcome in outcomes if outcome.tested]
@@ -109,8 +110,8 @@ class Search:
     def _assessment(
         self, rules: Rules, outcomes: list[Outcome], explored: dict[Attempt, float]
     ) -> Assessment:
-        played, shape = [outcome.played[rules] for outcome in outcomes], (len(outcomes) // 2, 2)
-        shares = np.array([own.shares for own in played]).reshape(*shape, -1)
+        played, shape = [outcome.played[rules] for outcome in outcomes], (self.request.effort.repeats, -1)
+        shares = np.reshape([own.shares for own in played], (*shape, len(self.request.names)))
         shares[~shares.any(axis=2)] = np.nan
         picked, cases = {attempt.cheat: attempt for attempt in played[0].gains}, {}
         for cheat in self.request.cheats:

@@ -58,6 +58,7 @@ def study(request: Request, workers: Workers) -> tuple[dict[str, pa.Table], dict
         "suspects": [request.names[owner] for owner in search.suspects],
         "pairs": [[request.names[owner] for owner in pair] for pair in search.pairs],
         "validation_note": setting.dataset.validation_note,
+        "is_resampled": request.has_fixed_part,
         "effort": asdict(request.effort),
     }
     details = {
