@@ -78,7 +78,7 @@ def _aumann(name: str, case: Case, budget: float) -> Iterator[Row]:
 
 def _growth(count: int, budget: float) -> Iterator[Row]:
     for rule in ("classic-shapley", "aumann-shapley"):
-        cases = (_made_up(size, 20, False) for size in (10 * count, count))
+        cases = (made_up(size, 20, False) for size in (10 * count, count))
         works = [
             partial(_payouts, case | {"identity": np.arange(len(case["y"])) % 6}, rule)
             for case in cases
@@ -113,7 +113,7 @@ def _table(name: str, tiny: bool) -> tuple[str, Case]:
     file, owner, target, count, width = TABLES[name]
     folder = os.environ.get("MCFL_TABLES")
     if tiny or not folder:
-        return f"a stand-in for {name}", _made_up(200 if tiny else count, width, name == "bakery")
+        return f"a stand-in for {name}", made_up(200 if tiny else count, width, name == "bakery")
     options = Data(source=os.fspath(Path(folder) / file), owner=owner, target=target)
     found = build_dataset(read_source(options), options, Owners(), 0)
     return name, _case(
@@ -121,7 +121,7 @@ def _table(name: str, tiny: bool) -> tuple[str, Case]:
     )
 
 
-def _made_up(count: int, width: int, is_quantity: bool) -> Case:
+def made_up(count: int, width: int, is_quantity: bool) -> Case:
     rng = np.random.default_rng(0)
     x = rng.normal(size=(count, width)) + 0.5 * rng.normal(size=(count, 1))
     signal = x[:, 0] - x[:, 1] + 0.5 * x[:, 2] + rng.logistic(size=count)

@@ -13,7 +13,7 @@ import mcfl_abm as mcfl
 from mcfl_abm.cli import mcfl as commands
 from mcfl_abm.scenario.keys import key_types
 from mcfl_abm.scenario.parse import SECTION_KEYS, TOP_KEYS, VALUE_KINDS
-from mcfl_abm.store.tables import SCHEMAS
+from mcfl_abm.store.tables import CHOICE_SCHEMAS, SCHEMAS
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -47,6 +47,7 @@ def test_a_pages_snippets_run(page, cli, capsys):
     [
         ("model", [key for tag, kind in VALUE_KINDS.items() for key in (tag, *key_types(kind))]),
         ("tables", [c.removesuffix("_at_honest_syncs") for s in SCHEMAS.values() for c in s.names]),
+        ("choose", [column for schema in CHOICE_SCHEMAS.values() for column in schema.names]),
         ("commands", list(commands.commands)),
         ("sweeps", mcfl.analysis.__all__),
     ],

@@ -22,8 +22,13 @@ _SAFEGUARDS = {
     "audit": "audit the members",
 }
 _CHEATING = {
-    **{"split": "splitting", "withhold": "withholding", "copy": "copying", "clone": "cloning"},
-    **{"disguise": "disguised copying", "junk": "adding junk", "freeride": "freeriding"},
+    "split": "splitting",
+    "withhold": "withholding",
+    "copy": "copying",
+    "clone": "cloning",
+    "disguise": "disguised copying",
+    "junk": "adding junk",
+    "freeride": "freeriding",
     "merge": "merging",
 }
 
@@ -149,12 +154,12 @@ def _why_none(choice: Choice) -> str:
 
 def _why(choice: Choice) -> str:
     rules = choice.rules.set_index("rule").sort_values("gain", kind="stable")
-    best, others = rules.loc[choice.recommended], rules.drop(choice.recommended)
+    best, others = rules[rules["standing"] == "recommended"].iloc[0], rules.drop(choice.recommended)
     if choice.cheats.empty:
         return "No cheat was said to be possible, and no other rule pays more steadily."
-    gain = f"at most {share(best['gain'])} of the budget" if best["gain"] > 0 else "nothing"
+    gain = f"{share(best['gain'])} of the budget" if best["gain"] > 0 else "nothing"
     rivals = others[others["standing"] != "not eligible"]
-    text = f"Under this rule, a member who cheats gains {gain}"
+    text = f"Under this rule the best cheat found gains {gain}"
     if len(rivals):
         ends = " to ".join(dict.fromkeys(map(share, rivals["gain"].iloc[[0, -1]])))
         text += f"; under {'the others' if len(rivals) > 1 else rivals.index[0]}, {ends}"
@@ -178,7 +183,7 @@ def _still_open(choice: Choice) -> str:
     cases = choice.cheats[choice.cheats["rule"] == choice.recommended]
     if not (gains := _gains(cases)):
         return "None of the cheats that were tried pays, so no further safeguard is needed."
-    worst = cases.loc[cases["gain"].idxmax()]
+    worst = cases.nlargest(1, "gain").iloc[0]
     text = f"{gains.capitalize()}. The worst case is {members(worst['owners'])} {worst['how']}."
     return text if choice.safeguard else f"{text} No safeguard stops a member from giving less."
 

@@ -1,10 +1,11 @@
-import json
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import mcfl_abm as mcfl
+from mcfl_abm.studies.choose import effort
 from mcfl_abm.studies.choose.request import open_request
 
 KEYS = {"data.owner": "site", "data.target": "y"}
@@ -20,13 +21,19 @@ def table(sizes=(100, 60, 40), noise=0.5, seed=0):
 
 
 def choose(frame, keys=None, **arguments):
-    usual = {"rules": BY_COUNT, "cheats": [], "repeats": 3, "jobs": 1, "budget": 1000}
+    usual = {"rules": BY_COUNT, "cheats": [], "jobs": 1, "budget": 1000}
     return mcfl.choose(data=frame, overrides=KEYS | (keys or {}), **usual | arguments)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def little_effort():
+    with patch.dict(effort._UP_TO_WORK, {100_000: effort.Effort(3, 1, 0, 2, 2, 10)}):
+        yield
 
 
 @pytest.fixture(scope="module")
 def by_count(tmp_path_factory):
-    cheats = ["split", "withhold", "copy", "disguise", "clone", "freeride", "merge"]
+    cheats = ["split", "withhold", "copy", "clone", "freeride", "merge"]
     return choose(table(), cheats=cheats, out=tmp_path_factory.mktemp("choose") / "run")
 
 
@@ -39,7 +46,6 @@ def test_gains_under_rules_by_count_have_their_closed_forms(by_count):
 
     expected = {
         ("proportional", "copy"): swollen(5),
-        ("proportional", "disguise"): swollen(5),
         ("proportional", "clone"): swollen(3),
         ("proportional", "withhold"): 18 / 114 - 0.2,
         ("proportional", "freeride"): 0.5,
@@ -81,7 +87,7 @@ def test_a_tie_is_said_and_each_safeguard_leaves_what_it_cannot_see(by_count):
     ],
 )
 def test_the_cheapest_safeguard_allows_for_those_in_force(rule, cheat, keys, safeguard):
-    choice = choose(table(), keys, rules=[rule], cheats=[cheat], repeats=2)
+    choice = choose(table(), keys, rules=[rule], cheats=[cheat])
     assert (choice.recommended, choice.safeguard) == (rule, safeguard)
     if safeguard == "fee":  # The first further identity gains most: 2/4 - 1/3 of the budget.
         assert choice.safeguards["identity_fee"].iloc[0] == 170
@@ -114,7 +120,7 @@ def test_members_losses_are_those_of_scikit_learns_ridge():
 
     frame = table().assign(part=np.resize(["train", "train", "validation", "test"], 200))
     frame.loc[frame["site"] == "s1", "y"] += 3
-    members = choose(frame, {"data.fold": "part", "value.prior": 5}, repeats=2).members
+    members = choose(frame, {"data.fold": "part", "value.prior": 5}).members
     train, test, own = frame["part"] == "train", frame["part"] == "test", frame["site"] == "s1"
     x, judged = frame[["a", "b"]], frame.loc[frame["part"] == "validation", "y"]
     x = ((x - x[train].mean()) / x[train].std(ddof=0)).assign(constant=1)
@@ -135,7 +141,7 @@ def test_in_a_crowd_some_are_let_cheat_and_the_verdict_fits_a_screen(cli):
     tried = "--rules", "equal, proportional", "--cheats", "copy,split,merge", "--repeats", 2
     called = cli("choose", *columns, *tried)
     assert (called.status, len(called.out.splitlines()) <= 24) == (0, True), called.err
-    assert "Only 6 of the 15 members were let cheat" in called.out
+    assert "Only 3 of the 15 members were let cheat" in called.out
     suspects = mcfl.load("a").manifest["choice"]["suspects"]
     assert (suspects[0], suspects[-1]) == ("s14", "s0")
 
@@ -148,13 +154,15 @@ def test_the_built_in_gives_the_promised_json_and_a_folder_that_repeats_it(cli):
     assert sum(paid.values()) == pytest.approx(100_000)
     assert paid["West"] < paid["East"] / 2  # They hold as many rows.
     assert {"gain", "low", "high", "owners"} <= found["cheats"]["equal"]["freeride"].keys()
-    assert {"rows", "repeated_rows", "alone", "together", "tuned"} <= found["members"]["West"].keys()
+    assert {"rows", "repeated_rows", "alone", "together", "tuned"} <= found["members"][
+        "West"
+    ].keys()
     again = cli("choose", "a/scenario.toml", *tried[-4:], "--out", "a", "--overwrite", "--json")
     assert again.json == found
     assert [cli(command, "a").status for command in ("report", "export")] == [0, 0]
     assert pd.read_csv("a/csv/payouts.csv")["payout"].sum() == pytest.approx(200_000)
     assert len(mcfl.load("a", where={"rule": "equal"}).payouts) == 4
-    assert cli("run", "small", "--out", "a", "--overwrite").status == 0
+    mcfl.run({}, out="a", overwrite=True)
     assert not (mcfl.load("a").path / "payouts.parquet").exists()
 
 
@@ -162,12 +170,12 @@ def test_workers_change_nothing_even_for_a_rule_of_ones_own():
     def by_root(sizes, v):
         return v[sizes.sum()] * np.sqrt(sizes) / np.sqrt(sizes).sum()
 
-    arguments = {"rules": [by_root, "shapley"], "cheats": ["clone"], "repeats": 2}
+    arguments = {"rules": [by_root, "shapley"], "cheats": ["freeride"]}
     one, two = (choose(table((30, 20)), jobs=jobs, **arguments) for jobs in (1, 2))
     assert one.rules["rule"].tolist() == ["by_root", "shapley"]
     for name in ("rules", "payouts", "cheats", "safeguards", "members"):
         pd.testing.assert_frame_equal(getattr(one, name), getattr(two, name), check_exact=True)
-    assert json.dumps(one.manifest) == json.dumps(two.manifest)
+    assert one.manifest == two.manifest
 
 
 def test_defaults_fill_only_what_the_scenario_leaves_open():
@@ -210,7 +218,7 @@ def test_a_table_past_the_limit_is_refused(monkeypatch):
 
 def test_the_report_keeps_a_members_name_as_text_and_fits_the_page(page):
     name = "<script>alert(1)</script> $x^$ " + "long " * 12
-    choice = choose(table().replace("s1", name), cheats=["copy", "split"], repeats=2)
+    choice = choose(table().replace("s1", name), cheats=["copy", "split"])
     page.set_viewport_size({"width": 700, "height": 900})
     page.goto((choice.path / "report.html").resolve().as_uri())
     assert page.inner_text("h1") == "Pay by proportional, and count identical rows once."

@@ -43,7 +43,9 @@ class Attempt(NamedTuple):
         kept = sum(move.sizes) / self.size
         return {
             "split": f"splitting into {parts} identities" + ", sorted by target" * move.by_label,
-            "withhold": f"giving only {round(4 * kept) / 4 or kept:.0%} of its rows" if kept else "staying out",
+            "withhold": f"giving only {round(4 * kept) / 4 or kept:.0%} of its rows"
+            if kept
+            else "staying out",
             "copy": f"sending each row {move.copies + 1} times",
             "disguise": f"sending each row {move.copies + 1} times, with noise on the copies",
             "clone": f"registering the same rows under {move.clones + 1} identities",

@@ -110,7 +110,10 @@ class Search:
     def _assessment(
         self, rules: Rules, outcomes: list[Outcome], explored: dict[Attempt, float]
     ) -> Assessment:
-        played, shape = [outcome.played[rules] for outcome in outcomes], (self.request.effort.repeats, -1)
+        played, shape = (
+            [outcome.played[rules] for outcome in outcomes],
+            (self.request.effort.repeats, -1),
+        )
         shares = np.reshape([own.shares for own in played], (*shape, len(self.request.names)))
         shares[~shares.any(axis=2)] = np.nan
         picked, cases = {attempt.cheat: attempt for attempt in played[0].gains}, {}

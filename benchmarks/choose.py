@@ -1,0 +1,40 @@
+"""`mcfl choose` on one core, beside `mcfl run` on the same table. Both are whole commands.
+
+MCFL_TABLES may name the folder of the public tables, as for `rows`.
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.measure import Row, process
+from benchmarks.rows import TABLES, made_up
+
+OWNERS = {"heart": 4, "bakery": 35, "Adult": 9}
+_QUICK = ("--rules", "equal", "--cheats", "", "--repeats", "2")
+
+
+def rows(tiny: bool) -> Iterator[Row]:
+    for name in ["heart"] if tiny else TABLES:
+        label, file, owner, target = _table(name, tiny)
+        table = "--data", file, "--owner", owner, "--target", target
+        options = "--jobs", "1", *_QUICK * tiny
+        ours, memory = process("-m", "mcfl_abm", "choose", *table, *options)
+        theirs, their_memory = process("-m", "mcfl_abm", "run", *table)
+        yield Row(f"mcfl choose, {label}", ours, "mcfl run", theirs)
+        yield Row("The same, peak memory", memory, "mcfl run", their_memory, "MB")
+
+
+def _table(name: str, tiny: bool) -> tuple[str, str, str, str]:
+    """What to call it, its file, and its owner and target columns."""
+    file, owner, target, count, width = TABLES[name]
+    if not tiny and (folder := os.environ.get("MCFL_TABLES")):
+        return name, os.fspath(Path(folder) / file), owner, target
+    case = made_up((200 if tiny else count) * 5 // 4, width, name == "bakery")
+    table = pd.DataFrame(case["x"][:, :-1].round(4)).add_prefix("x")
+    table[owner], table[target] = np.arange(len(table)) % OWNERS[name], case["y"]
+    table.to_csv("table.csv", index=False)
+    return f"a stand-in for {name}", "table.csv", owner, target
