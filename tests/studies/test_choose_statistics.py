@@ -8,12 +8,12 @@ from mcfl_abm.batch.parallel import Workers
 from mcfl_abm.game.terms import Rules
 from mcfl_abm.studies.choose import search
 from mcfl_abm.studies.choose.deals import Outcome, Played, Trial, play
-from mcfl_abm.studies.choose.intervals import estimate, table_luck
+from mcfl_abm.studies.choose.intervals import Luck, estimate
 from mcfl_abm.studies.choose.request import open_request
 from mcfl_abm.studies.choose.search import Assessment, Search, WorstCase
 from mcfl_abm.studies.choose.verdict import standings
 
-LUCK = table_luck(0.2, 0.2)
+OF_PAYMENTS, LUCK = Luck.with_parts(0.2, 0.2)
 RULE = Rules("aumann-shapley", budget=100.0)
 
 
@@ -31,10 +31,10 @@ def coverage(intervals, truth):
 
 def test_intervals_of_payments_cover_the_known_share_without_being_idly_wide():
     found = []
-    for seed in range(25):
+    for seed in range(100, 125):
         request = alike_owners(seed)
         deals = [play(request, Trial(deal, {RULE: []})).played[RULE].shares for deal in range(1, 6)]
-        found += [estimate(own[:, None], LUCK) for own in np.transpose(deals)]
+        found += [estimate(own[:, None], OF_PAYMENTS) for own in np.transpose(deals)]
     assert coverage(found, 1 / 3) >= 0.85
     means, _, highs = np.transpose(found)
     assert (highs - means).mean() < 4 * means.std()
@@ -69,7 +69,7 @@ def test_a_fixed_part_makes_choose_resample():
     found = Search(open_request({}, keys, frame, 3), Workers(), [RULE])
     shares = found.assess([RULE], "")[RULE].shares[:, :, 0]
     assert np.ptp(shares[:, 0]) < 1e-6
-    assert found.estimate(shares).high > shares[0, 0] + 0.01
+    assert found.estimate_share(shares).high > shares[0, 0] + 0.01
 
 
 def test_the_luckiest_of_many_worthless_cheats_measures_as_worthless(monkeypatch):

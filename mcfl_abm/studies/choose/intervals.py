@@ -25,14 +25,22 @@ class Estimate(NamedTuple):
         return Estimate(self.mean, *np.clip([self.low, self.high], least, most).tolist())
 
 
-def table_luck(validation: float, test: float) -> float:
-    """The variance that the luck of the table causes, over that which the luck of a deal causes.
+class Luck(NamedTuple):
+    """The variance that the luck of the table causes, over that which the luck of a deal causes."""
 
-    If a figure hangs on a part that holds a fraction f of the rows, this is f / (1 - f) (Nadeau
-    and Bengio 2003). A payment hangs on two parts, so it gets the geometric mean of both.
-    """
-    parts = np.array([validation, 1 - validation - test]).clip(0)
-    return float(np.sqrt(np.prod(parts / (1 - parts))))
+    of_payments: float
+    of_gains: float
+
+    @classmethod
+    def with_parts(cls, validation: float, test: float) -> "Luck":
+        """It is f / (1 - f) for a figure that hangs on a part with a fraction f of the rows.
+
+        That is Nadeau and Bengio's (2003) correction. Payments hang on two parts, and get the
+        larger ratio. In a gain some luck cancels, and the geometric mean proved to be enough.
+        """
+        parts = np.array([validation, 1 - validation - test]).clip(0)
+        ratios = parts / (1 - parts)
+        return cls(float(ratios.max()), float(np.sqrt(ratios.prod())))
 
 
 def estimate(figures: Floats, luck: float) -> Estimate:
@@ -40,7 +48,7 @@ def estimate(figures: Floats, luck: float) -> Estimate:
 
     More deals average away the luck of the deal, but not that of the table, which is `luck` times
     as large. Where some part is the same in every deal, only resampling shows its luck. Elsewhere
-    resampling is left out: it doubles the work, and gave intervals two to four times too wide.
+    resampling is left out: it doubles the work, and its intervals come out far too wide.
 
     A figure that a deal does not define is NaN. With fewer than two deals, nothing is known.
     """

@@ -15,7 +15,7 @@ from mcfl_abm.batch.parallel import Workers
 from mcfl_abm.game.terms import Rules
 from mcfl_abm.studies.choose.attempts import Attempt, attempts_under, pairs_of, suspects_of
 from mcfl_abm.studies.choose.deals import Outcome, Trial, play
-from mcfl_abm.studies.choose.intervals import Estimate, estimate, table_luck
+from mcfl_abm.studies.choose.intervals import Estimate, Luck, estimate
 from mcfl_abm.studies.choose.members import Tested
 from mcfl_abm.studies.choose.request import Request
 from mcfl_abm.types import Floats
@@ -56,6 +56,9 @@ class Search:
         """A first deal under `rules` shows whom to let cheat."""
         self.request, self._workers = request, workers
         self._new_deals = count(1 + request.effort.picking_deals)
+        data = request.scenario.data
+        assert data is not None
+        self._luck = Luck.with_parts(data.validation_fraction, data.test_fraction)
         self.tested: list[Tested] = []
         pilot = play(request, Trial(0, {own: [] for own in rules})).played
         shares = np.mean([played.shares for played in pilot.values()], axis=0)
@@ -63,9 +66,11 @@ class Search:
         self.pairs = pairs_of(shares, request.terms, self.suspects)
 
     def estimate(self, figures: Floats) -> Estimate:
-        data = self.request.scenario.data
-        assert data is not None
-        return estimate(figures, table_luck(data.validation_fraction, data.test_fraction))
+        """Of a gain, or of another figure that compares two outcomes of the same deal."""
+        return estimate(figures, self._luck.of_gains)
+
+    def estimate_share(self, figures: Floats) -> Estimate:
+        return estimate(figures, self._luck.of_payments).within(0, 1)
 
     def assess(self, rules: Sequence[Rules], subject: str) -> dict[Rules, Assessment]:
         """The first call also tests the models of `tested`. `subject` is for the progress bar."""

@@ -91,7 +91,7 @@ def _rule_row(name: str, own: Assessment, standing: str, search: Search) -> Row:
 def _payout_rows(own: Assessment, search: Search) -> list[Row]:
     rows, budget = [], search.request.budget
     for owner, name in enumerate(search.request.names):
-        share, low, high = search.estimate(own.shares[:, :, owner]).within(0, 1)
+        share, low, high = search.estimate_share(own.shares[:, :, owner])
         amounts = {"payout": budget * share, "low": budget * low, "high": budget * high}
         rows.append({"owner": name, "share": share, **amounts})
     return rows
