@@ -17,7 +17,7 @@ from mcfl_abm.scenario.files import builtin_names, load_scenario
 from mcfl_abm.scenario.parse import plugins_of
 from mcfl_abm.types import Rows
 from mcfl_abm.ui import panels
-from mcfl_abm.ui.fields import Group, choice, group, switch
+from mcfl_abm.ui.fields import Group, button, choice, group, switch
 from mcfl_abm.ui.inspector import Board, inspector, owners_board
 from mcfl_abm.ui.measuring import Measurer
 from mcfl_abm.ui.own_table import OwnTable
@@ -25,6 +25,7 @@ from mcfl_abm.ui.played import Played
 from mcfl_abm.ui.reasons import reasons_card
 from mcfl_abm.ui.session import TABLES, Screen, Session, explained
 from mcfl_abm.ui.settings import SWITCHABLE, Settings, typed_keys, typed_value
+from mcfl_abm.ui.verdict import Choosing, question_of
 from mcfl_abm.ui.view import View
 
 
@@ -41,11 +42,13 @@ class LiveSession(Session):
         self._measured: tuple[Snapshot, Future[Rows]] | None = None
         self._scenarios = {name: Settings(name) for name in builtin_names()}
         self._remember(launch)
+        self._choosing: Choosing | None = None
         self._refused_keys: dict[str, str] = {}  # By message: they can be mended while it shows.
         self._table, self._switches_mid_run = OwnTable(Path.cwd()), True
 
     def close(self) -> None:
         super().close()
+        self.do_drop_verdict()
         self._measurer.close()
 
     def downloads(self) -> dict[str, Callable[[], bytes]]:
@@ -102,6 +105,14 @@ class LiveSession(Session):
         self._workshop.sources.clear()  # The file may have been mended since it was last read.
         self._start(Settings("digits", self._table.keys()))
 
+    def do_choose(self) -> None:
+        self._choosing = Choosing(self.played.settings, self._measurer, self.redraw)
+
+    def do_drop_verdict(self) -> None:
+        if self._choosing is not None:
+            self._choosing.stop()
+        self._choosing = None
+
     def _open(self, asked: dict[str, Any]) -> None:
         try:
             self._restore(asked)
@@ -127,6 +138,8 @@ class LiveSession(Session):
         self.say_busy("Setting up…")
         self.played = Played(settings, self._workshop, self._trusted)
         self._remember(settings)
+        if self._choosing is not None and self._choosing.question != question_of(settings):
+            self.do_drop_verdict()
 
     def _remember(self, settings: Settings) -> None:
         if settings.is_users_own:
@@ -164,7 +177,17 @@ class LiveSession(Session):
         )
         own = group("Your own table", *self._table.fields(), is_open=False)
         refused = self._refused_keys.get(self.error, "")
-        return [first, own, *played.controls.groups(rules, refused)]
+        return [first, own, *self._choose_group(), *played.controls.groups(rules, refused)]
+
+    def _choose_group(self) -> list[Group]:
+        scenario = self.played.model.setting.scenario
+        if scenario.data is None or scenario.game != "splitting":
+            return []
+        ask = button("Recommend a rule", ["choose"])
+        if self._choosing is not None:
+            label = "Hide the verdict" if self._choosing.result.done() else "Stop"
+            ask = button(label, ["drop_verdict"])
+        return [group("", ask)]
 
     def _board(self) -> Board:
         played, model, view = self.played, self.played.model, self.played.view
@@ -181,6 +204,7 @@ class LiveSession(Session):
         return owners_board(timeline, self.order) | {
             "status": panels.status_line(view, played.rules != model.platform.rules),
             "warnings": played.warnings,
+            "verdict": self._choosing and self._choosing.card(),
             "figures": panels.tiles(view, pending),
             "inspector": inspector(timeline, reasons),
             "below": panels.training_card(view),

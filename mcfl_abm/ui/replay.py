@@ -13,7 +13,7 @@ from mcfl_abm.analysis.formatting import level
 from mcfl_abm.analysis.readable import readable
 from mcfl_abm.analysis.style import short
 from mcfl_abm.game.moves import Move
-from mcfl_abm.store.results import Results, load
+from mcfl_abm.store.results import Choice, Results, load
 from mcfl_abm.ui import panels
 from mcfl_abm.ui.fields import Group, choice, group, slider
 from mcfl_abm.ui.inspector import Board, inspector, owners_board
@@ -21,6 +21,7 @@ from mcfl_abm.ui.markup import joined, tag
 from mcfl_abm.ui.reasons import reasons_card
 from mcfl_abm.ui.session import TABLES, Screen, Session
 from mcfl_abm.ui.timeline import METRICS
+from mcfl_abm.ui.verdict import verdict_card
 from mcfl_abm.ui.view import View
 
 
@@ -122,6 +123,8 @@ class ReplaySession(Session):
         return [group(f"Replay of {Path(self._folder).resolve().name}", *fields)]
 
     def _board(self) -> Board:
+        if isinstance(self._results, Choice):
+            return {"verdict": verdict_card(self._results)}
         if not self._arms:
             return {"warnings": ["This run failed, or has not been done yet."]}
         arms = {n: replace(v, round=min(self._now, v.last_round)) for n, v in self._arms.items()}

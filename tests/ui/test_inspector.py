@@ -75,7 +75,7 @@ def test_live_and_replayed_charts_are_the_same_and_give_values_on_hover(live, re
 def test_arms_share_their_scales_and_have_different_headings(replay):
     arms = ["shapley", "marginal", "equal", "proportional", "balanced-marginal"]
     keys = {"platform.mechanisms": arms, "platform.changes": [{"round": 2, "mechanism": "equal"}]}
-    mcfl.run("small", keys, out="out")
+    mcfl.run("small", keys | {"owners.sizes": [90, 2, 2], "owners.max_identities": 1}, out="out")
     tab = replay("out")
     cards = part(tab, ".mcfl-utility", "below")
     assert len({card.h4.text.partition(":")[0] for card in cards}) == len(arms)

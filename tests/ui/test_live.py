@@ -163,3 +163,23 @@ def test_every_strategy_can_be_chosen_and_the_boxes_follow_a_platform_that_plays
     tab = live("learning", {"platform.menu": menu, "platform.period": 2}, "round=1")
     assert (tab["Mechanism"], tab["Audit chance"]) == ("equal", "0")
     assert (tab.do("step")["Mechanism"], tab["Audit chance"]) == ("marginal", "0.25")
+
+
+def test_the_verdict_on_an_own_table_is_that_of_choose(live, replay, clinics):
+    clinics.replace("North", "<i>North").to_csv("clinics.csv", index=False)
+    keys = {"data.source": "clinics.csv", "data.owner": "clinic", "data.target": "ill"}
+    tab = live("digits", keys | {"owners.cheats": ["copy"], "training.steps": 5})
+    tab["Budget"] = "-1"
+    assert "platform.budget is -1" in tab.board["error"]
+    tab["Budget"] = "5000"
+    verdict = (
+        tab.do("choose").until(lambda s: "mcfl-verdict" in s["board"]["verdict"]).board["verdict"]
+    )
+    (folder,) = Path("runs").iterdir()
+    choice = mcfl.load(folder)
+    assert (choice.budget, set(choice.cheats["cheat"])) == (5000, {"copy"})
+    assert f"Pay by {choice.recommended}" in verdict
+    assert "<td>&lt;i&gt;North</td>" in verdict
+    assert replay(folder).board["verdict"] == verdict
+    tab["Budget"] = "6000"
+    assert not tab.board["verdict"]
