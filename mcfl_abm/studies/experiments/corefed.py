@@ -77,7 +77,7 @@ def _plot_ratios(by_seed: pd.DataFrame, ax: Axes) -> None:
         ax.plot(slides["data"], slides[RATIO], "s", color="0.4", label="the slides")
     ax.axhline(ours.filter(like="agent ").shape[1], color="0.7", linewidth=0.8)
     ax.margins(x=0.15)
-    ax.legend(frameon=False)
+    ax.legend(frameon=True)  # Unframed, its markers would pass for data.
 
 
 def _gain_from_halving(rule: str, weights: str, seed: int, overrides: dict[str, Any]) -> float:
