@@ -37,7 +37,9 @@ PRIOR = 10.0
 def rows(tiny: bool) -> Iterator[Row]:
     budget = 0.01 if tiny else 5
     for name in ("heart", "bakery"):
-        yield from _exact(*_table(name, tiny), 3 if tiny else 12, budget, not tiny)
+        yield from _exact(
+            *_table(name, tiny), 3 if tiny else 12, budget, name == "heart" and not tiny
+        )
     yield from _aumann(*_table("Adult", tiny), budget)
     yield from _growth(200 if tiny else 20_000, budget)
 
