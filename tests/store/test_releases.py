@@ -75,16 +75,18 @@ def test_a_saved_folder_opens_whole_and_its_scenario_is_still_valid(folder):
 
 @pytest.mark.parametrize("folder", [name for name in FOLDERS if name != "sweeps/finished"])
 def test_a_saved_folder_is_reported_and_replayed(folder, monkeypatch):
-    solara = pytest.importorskip("solara")
+    pytest.importorskip("solara")
     from matplotlib.figure import Figure
 
-    from mcfl_abm.ui.replay import ReplayPage
+    from mcfl_abm.ui.replay import ReplaySession
 
     monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)  # Pixels take most of the time.
     report = mcfl.analysis.report(folder).read_text(encoding="utf-8")
-    page, context = solara.render(ReplayPage(folder), handle_error=False)
-    replay = repr(page)
-    context.close()
+    session = ReplaySession(folder, "", lambda screen: None)
+    session.start()
+    session.ask(lambda: None)  # The screen is drawn once this is done.
+    replay = repr(session.ask(lambda: session.screen)["board"])
+    session.close()
     for arm, mechanism in mcfl.load(folder).summary[["arm", "mechanism"]].to_numpy():
         assert (arm in report, mechanism in replay) == (True, True)
 
