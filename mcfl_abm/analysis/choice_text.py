@@ -8,7 +8,6 @@ import pandas as pd
 
 from mcfl_abm.analysis.formatting import MISSING, listed, named
 from mcfl_abm.analysis.style import short
-from mcfl_abm.data.repeats import Repeats, Shared
 from mcfl_abm.errors import counted
 from mcfl_abm.store.results import Choice
 
@@ -106,9 +105,19 @@ def faults(choice: Choice) -> list[str]:
             f"The rows of {members(harmful['owner'])} do harm: they raise the others' loss by "
             f"{most}. Look for wrong labels, or cases unlike the others'."
         )
-    saved = choice.manifest["data"]["repeats"]
-    repeats = Repeats(**saved | {"shared": tuple(Shared(**pair) for pair in saved["shared"])})
-    return [*found, " ".join(repeats.sentences())] if repeats.rows else found
+    repeats = choice.manifest["data"]["repeats"]
+    if repeats["by_nature"]:  # A warning says so.
+        return found
+    repeaters = table[table["repeated_rows"] > 0].nlargest(len(table), "repeated_rows")
+    own = [
+        f"{members([m.owner])} ({m.repeated_rows:,} of {m.rows:,})" for m in repeaters.itertuples()
+    ]
+    shared = [f"{members([p['first'], p['second']])} ({p['rows']:,})" for p in repeats["shared"]]
+    for subject, items in (("Repeated rows", own), ("Rows that two members both hold", shared)):
+        if items:
+            more = f"; {len(items) - _NAMED:,} more" if len(items) > _NAMED else ""
+            found.append(f"{subject}: {'; '.join(items[:_NAMED])}{more}.")
+    return found
 
 
 def joining(choice: Choice) -> str:
@@ -184,7 +193,7 @@ def _still_open(choice: Choice) -> str:
     if not (gains := _gains(cases)):
         return "None of the cheats that were tried pays, so no further safeguard is needed."
     worst = cases.nlargest(1, "gain").iloc[0]
-    text = f"{gains.capitalize()}. The worst case is {members(worst['owners'])} {worst['how']}."
+    text = f"{gains.capitalize()}. The worst would be {members(worst['owners'])} {worst['how']}."
     return text if choice.safeguard else f"{text} No safeguard stops a member from giving less."
 
 

@@ -105,7 +105,7 @@ def test_shuffled_labels_lose_their_pay_and_are_named_as_are_repeated_rows():
     assert choice.members["repeated_rows"].tolist() == [0, 0, 200]
     page = (choice.path / "report.html").read_text()
     assert "The rows of s0 do harm" in page
-    assert "s2&#39; 200" in page
+    assert "Repeated rows: s2 (200 of 300)." in page
 
 
 def test_a_random_target_gets_no_recommendation():

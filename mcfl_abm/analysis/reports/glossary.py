@@ -88,7 +88,8 @@ RULES = {
     "robust-shapley": "As classic-shapley, but pays less for rows that other identities also hold.",
     "least-core": "Shares the value so that no group falls far short of what it is worth alone.",
     "round-shapley": "Pays for what each identity's update adds, round by round of training.",
-    "aumann-shapley": "Pays for each row what it adds while all rows are phased in together.",
+    "aumann-shapley": "Prices each row by how much it improves the shared model, as all rows are "
+    "phased in together. A member is paid for its rows.",
     "none": "No payments: an owner has only the shared model.",
     "threshold": "Each owner shares the least that gives it the accuracy that it needs. "
     "Its utility is then 0, and otherwise below 0.",

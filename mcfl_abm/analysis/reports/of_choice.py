@@ -115,8 +115,8 @@ def _gain_cells(cases: pd.DataFrame, hottest: float) -> list[Cell]:
     def cell(case: Any) -> Cell:
         if not len(case.owners):
             return Cell("0%", ("not possible",))
-        ends = f"{share(case.low)[:-1]} to {share(case.high)[:-1]}"
-        small_print = (ends if case.low < case.high else "exactly", members(case.owners, 16))
+        low, high = share(case.low)[:-1], share(case.high)[:-1]
+        small_print = (f"{low} to {high}" if low != high else "certain", members(case.owners, 16))
         heat = case.gain / hottest if case.is_open else 0.0
         hint = f"{members(case.owners)} {case.how}"
         return Cell(share(case.gain), small_print[: 1 + case.is_open], min(heat, 1), hint)
@@ -144,7 +144,7 @@ def _safeguards(choice: Choice, cheats: list[str]) -> Grid:
 def _payments(choice: Choice, rules: pd.DataFrame) -> Grid:
     def cell(paid: Any) -> Cell:
         mean, low, high = (money(own, choice.budget) for own in (paid.payout, paid.low, paid.high))
-        return Cell(mean, (f"{low} to {high}" if low != high else "exactly",))
+        return Cell(mean, (f"{low} to {high}" if low != high else "certain",))
 
     rows = [
         [Cell(str(owner)), *map(cell, paid.set_index("rule").loc[rules["rule"]].itertuples())]
