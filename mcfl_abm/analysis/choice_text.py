@@ -175,8 +175,15 @@ def _why(choice: Choice) -> str:
     text += "."
     if close := listed(others.index[others["standing"] == "close"]):
         text += f" It was close: it cannot be told from {close}, and pays at least as steadily."
-    if unsure := listed(others.index[others["standing"] == "not ruled out"]):
-        text += f" The figures are too uncertain to rule out {unsure}."
+    unsure = others[others["standing"] == "not ruled out"]
+    if len(safer := unsure[unsure["gain"] < best["gain"]]):
+        text += (
+            f" A lead as small as that of {safer.index[0]} may be chance, and that rule pays "
+            f"{share(safer['paid_for_harm'].iloc[0])} of the budget for rows that do harm; this "
+            f"one pays {share(best['paid_for_harm'])}."
+        )
+    elif len(unsure):
+        text += f" The figures are too uncertain to rule out {listed(unsure.index)}."
     if barred := listed(others.index[others["standing"] == "not eligible"]):
         text += f" Not eligible, as the total paid may be 0: {barred}."
     return text

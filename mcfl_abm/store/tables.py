@@ -95,7 +95,7 @@ CHOICE_SCHEMAS: dict[str, pa.Schema] = {  # What `choose` saves in the place of 
     "rules": _schema(
         (_TEXT, "rule standing worst_cheat"),
         _GAIN,
-        (_REAL, "paid_out paid_out_low paid_out_high swing"),
+        (_REAL, "paid_out paid_out_low paid_out_high paid_for_harm swing"),
         (_WHOLE, "unpaid_deals"),
     ),
     "payouts": _schema((_TEXT, "rule owner"), (_REAL, "payout low high share")),

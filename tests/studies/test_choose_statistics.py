@@ -105,4 +105,11 @@ def assessed(gain, spread=0.0, swing=0.0, paid_out=1.0):
 )
 def test_a_tie_goes_to_the_steadier_of_the_eligible_rules(rival, expected):
     rules = {"first": assessed(0.1, swing=0.1), "rival": rival}
-    assert [*standings(rules, lambda own: estimate(own, LUCK), True).values()] == expected
+    assert [*standings(rules, lambda own: estimate(own, LUCK), True, []).values()] == expected
+
+
+@pytest.mark.parametrize(("spread", "expected"), [(0.2, "rival"), (0.0, "first")])
+def test_pay_for_harmful_rows_decides_only_between_gains_that_are_alike(spread, expected):
+    rules = {"first": assessed(0.1), "rival": assessed(0.2, spread)}
+    rules["rival"].shares[:] = [0.0, 1.0]
+    assert standings(rules, lambda own: estimate(own, LUCK), True, [0])[expected] == "recommended"

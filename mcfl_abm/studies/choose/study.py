@@ -34,15 +34,17 @@ def study(request: Request, workers: Workers) -> tuple[dict[str, pa.Table], dict
     assessed = dict(zip(rules, search.assess([*rules.values()], "the rules").values(), strict=True))
     comparison = Comparison(search.tested)
     pooled = comparison.pooled_gain()
-    standing = standings(assessed, search.estimate, has_worth=direction(pooled) > 0)
+    members = _member_rows(setting, comparison)
+    harmful = [owner for owner, row in enumerate(members) if row.get("does_harm")]
+    standing = standings(assessed, search.estimate, direction(pooled) > 0, harmful)
     recommended = next((name for name in rules if standing[name] == "recommended"), None)
 
     rows: dict[str, list[Row]] = {name: [] for name in CHOICE_SCHEMAS}
     for name, own in assessed.items():
-        rows["rules"].append(_rule_row(name, own, standing[name], search))
+        rows["rules"].append(_rule_row(name, own, standing[name], harmful, search))
         rows["payouts"] += [{"rule": name, **row} for row in _payout_rows(own, search)]
         rows["cheats"] += [{"rule": name, **row} for row in _cheat_rows(own, request)]
-    rows["members"] = _member_rows(setting, comparison)
+    rows["members"] = members
     cheapest = None
     if recommended:
         tells_copies = not setting.records.repeats.by_nature
@@ -75,7 +77,7 @@ def study(request: Request, workers: Workers) -> tuple[dict[str, pa.Table], dict
     }, details
 
 
-def _rule_row(name: str, own: Assessment, standing: str, search: Search) -> Row:
+def _rule_row(name: str, own: Assessment, standing: str, harmful: list[int], search: Search) -> Row:
     paid_out = _finite(search.estimate(own.paid_out))
     return {
         "rule": name,
@@ -83,6 +85,7 @@ def _rule_row(name: str, own: Assessment, standing: str, search: Search) -> Row:
         "worst_cheat": own.worst.attempt and own.worst.attempt.cheat,
         **dict(zip(("gain", "low", "high"), own.worst.gain, strict=True)),
         **dict(zip(("paid_out", "paid_out_low", "paid_out_high"), paid_out, strict=True)),
+        "paid_for_harm": sum(search.estimate_share(own.shares[:, :, k]).mean for k in harmful),
         "swing": swing(own.shares),
         "unpaid_deals": int(np.isnan(own.shares[:, 0, 0]).sum()),
     }

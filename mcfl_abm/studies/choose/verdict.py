@@ -25,22 +25,31 @@ def swing(shares: Floats) -> float:
 
 
 def standings(
-    rules: Mapping[str, Assessment], estimate: Estimator, has_worth: bool
+    rules: Mapping[str, Assessment], estimate: Estimator, has_worth: bool, harmful: list[int]
 ) -> dict[str, str]:
-    """For each rule: "recommended", "close", "not ruled out", "worse" or "not eligible"."""
+    """For each rule: "recommended", "close", "not ruled out", "worse" or "not eligible".
+
+    Between rules whose worst gains cannot be told apart, what each already pays to the `harmful`
+    owners is added to that gain: it is money lost without anybody having to cheat.
+    """
     found = dict.fromkeys(rules, "not eligible")
     eligible = [name for name, own in rules.items() if has_worth and estimate(own.paid_out).low > 0]
     if not eligible:
         return found
-    least = min((rules[name].worst for name in eligible), key=lambda case: case.gain.mean)
     negligible = negligible_gain(rules[eligible[0]].shares.shape[2])
-    # Rules are compared deal by deal, which cancels the luck that they share.
-    excess = {name: estimate(rules[name].worst.gains - least.gains) for name in eligible}
-    for name, own in excess.items():
-        if own.low > 0 and own.mean > negligible:
-            found[name] = "worse"
-        else:
-            found[name] = "close" if own.mean <= WIDEST_TIE else "not ruled out"
-    tied = [name for name in eligible if found[name] == "close"]
-    steadiest = min(tied, key=lambda name: (swing(rules[name].shares), excess[name].mean))
+
+    def near_least(figures: dict[str, Floats]) -> dict[str, float]:
+        """Those not clearly above the least, and by how much. Pairing deals cancels their luck."""
+        least = min(figures.values(), key=lambda own: own[:, 0].mean())
+        excess = {name: estimate(own - least) for name, own in figures.items()}
+        return {n: own.mean for n, own in excess.items() if own.low <= 0 or own.mean <= negligible}
+
+    gains = {name: rules[name].worst.gains for name in eligible}
+    alike = near_least(gains)
+    wasted = {name: np.nansum(rules[name].shares[:, :, harmful], axis=2) for name in alike}
+    lost = near_least({name: gains[name] + wasted[name] for name in alike})
+    close = [name for name, excess in lost.items() if excess <= WIDEST_TIE]
+    steadiest = min(close, key=lambda name: (swing(rules[name].shares), lost[name]))
+    for names, standing in ((eligible, "worse"), (list(alike), "not ruled out"), (close, "close")):
+        found |= dict.fromkeys(names, standing)
     return found | {steadiest: "recommended"}
