@@ -110,7 +110,8 @@ def faults(choice: Choice) -> list[str]:
         return found
     repeaters = table[table["repeated_rows"] > 0].nlargest(len(table), "repeated_rows")
     own = [
-        f"{members([m.owner])} ({m.repeated_rows:,} of {m.rows:,})" for m in repeaters.itertuples()
+        f"{members([str(m.owner)])} ({m.repeated_rows:,} of {m.rows:,})"
+        for m in repeaters.itertuples()
     ]
     shared = [f"{members([p['first'], p['second']])} ({p['rows']:,})" for p in repeats["shared"]]
     for subject, items in (("Repeated rows", own), ("Rows that two members both hold", shared)):
