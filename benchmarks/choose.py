@@ -23,9 +23,10 @@ def rows(tiny: bool) -> Iterator[Row]:
         table = "--data", file, "--owner", owner, "--target", target
         options = "--jobs", "1", *_QUICK * tiny
         ours, memory = process("-m", "mcfl_abm", "choose", *table, *options)
-        theirs, their_memory = process("-m", "mcfl_abm", "run", *table)
-        yield Row(f"mcfl choose, {label}", ours, "mcfl run", theirs)
-        yield Row("The same, peak memory", memory, "mcfl run", their_memory, "MB")
+        baseline = ("inspect", *table[1:]) if tiny else ("run", *table)
+        theirs, their_memory = process("-m", "mcfl_abm", *baseline)
+        yield Row(f"mcfl choose, {label}", ours, f"mcfl {baseline[0]}", theirs)
+        yield Row("The same, peak memory", memory, f"mcfl {baseline[0]}", their_memory, "MB")
 
 
 def _table(name: str, tiny: bool) -> tuple[str, str, str, str]:

@@ -49,7 +49,7 @@ def loss(mean: float) -> str:
 
 
 def members(names: Iterable[str], width: int = 24) -> str:
-    return listed((named(short(name, width)) for name in names), _NAMED)
+    return listed((named(short(name, width), "member") for name in names), _NAMED)
 
 
 def headline(choice: Choice) -> str:
@@ -119,6 +119,18 @@ def faults(choice: Choice) -> list[str]:
             more = f"; {len(items) - _NAMED:,} more" if len(items) > _NAMED else ""
             found.append(f"{subject}: {'; '.join(items[:_NAMED])}{more}.")
     return found
+
+
+def unpaid(choice: Choice) -> str:
+    """Who gets next to nothing under the recommended rule, or '' if nobody."""
+    paid = choice.payouts[choice.payouts["rule"] == choice.recommended]
+    names = paid.loc[paid["share"] < choice.manifest["choice"]["negligible_gain"], "owner"]
+    if names.empty:
+        return ""
+    return (
+        f"This rule pays next to nothing to {members(names)}. If you want them to stay, set a "
+        "fixed sum aside for each, and divide the rest by the rule."
+    )
 
 
 def joining(choice: Choice) -> str:

@@ -65,9 +65,9 @@ def listed(names: Iterable[str], most: int = 12) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
-def named(owner: str) -> str:
+def named(owner: str, noun: str = "owner") -> str:
     """An owner in a sentence, where a store's number would read as one more figure."""
-    return f"owner {owner}" if owner.isdecimal() else owner
+    return f"{noun} {owner}" if owner.isdecimal() else owner
 
 
 def percent(share: float) -> str:

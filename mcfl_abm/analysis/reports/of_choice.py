@@ -68,6 +68,7 @@ def write_choice_report(choice: Choice) -> Path:
         money=partial(money, budget=choice.budget),
         verdict=choice_text.verdict(choice),
         faults=choice_text.faults(choice),
+        left_out=choice_text.unpaid(choice),
         joining=choice_text.joining(choice),
         sampling=choice_text.sampling(choice),
         in_force=_in_force(choice),
@@ -116,7 +117,7 @@ def _gain_cells(cases: pd.DataFrame, hottest: float) -> list[Cell]:
         if not len(case.owners):
             return Cell("0%", ("not possible",))
         low, high = share(case.low)[:-1], share(case.high)[:-1]
-        small_print = (f"{low} to {high}" if low != high else "certain", members(case.owners, 16))
+        small_print = (f"{low} to {high}" if low != high else "steady", members(case.owners, 16))
         heat = case.gain / hottest if case.is_open else 0.0
         hint = f"{members(case.owners)} {case.how}"
         return Cell(share(case.gain), small_print[: 1 + case.is_open], min(heat, 1), hint)
@@ -144,7 +145,7 @@ def _safeguards(choice: Choice, cheats: list[str]) -> Grid:
 def _payments(choice: Choice, rules: pd.DataFrame) -> Grid:
     def cell(paid: Any) -> Cell:
         mean, low, high = (money(own, choice.budget) for own in (paid.payout, paid.low, paid.high))
-        return Cell(mean, (f"{low} to {high}" if low != high else "certain",))
+        return Cell(mean, (f"{low} to {high}" if low != high else "steady",))
 
     rows = [
         [Cell(str(owner)), *map(cell, paid.set_index("rule").loc[rules["rule"]].itertuples())]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from decimal import ROUND_CEILING, Context
+from typing import Any
 
 from mcfl_abm.game.terms import Rules
 from mcfl_abm.studies.choose.search import Assessment
@@ -32,7 +33,10 @@ def candidates(rules: Rules, assessment: Assessment, tells_copies: bool) -> dict
     found = {name: base for name, base in bases.items() if name}
     if left & _MORE_IDENTITIES:
         fee = _rounded_up(rules.identity_fee + _fee_needed(rules, assessment))
-        for name, change in (("fee", {"identity_fee": fee}), ("cap", {"cap": 1})):
+        changes: dict[str, dict[str, Any]] = {"fee": {"identity_fee": fee}, "cap": {"cap": 1}}
+        if fee * assessment.shares.shape[2] > (rules.budget or 0):
+            del changes["fee"]  # Honest members would pay in more than the budget pays out.
+        for name, change in changes.items():
             found[name] = replace(rules, **change)
             if "once" in bases and "copy" in left:
                 found[f"once+{name}"] = replace(bases["once"], **change)
@@ -68,7 +72,7 @@ def _fee_needed(rules: Rules, assessment: Assessment) -> float:
             for attempt, gain in gains.items()
             if attempt.cheat == cheat
         ]
-    return rules.budget * min(max(needs), 1.0)
+    return rules.budget * max(needs)
 
 
 def _audited(rules: Rules, assessment: Assessment, closed: set[str]) -> Rules:
