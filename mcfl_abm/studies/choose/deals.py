@@ -43,11 +43,10 @@ def play(request: Request, trial: Trial) -> Outcome:
     first = setting.game()
     games = {rules: first.under(rules) for rules in trial.attempts}
     gains: dict[Rules, dict[Attempt, float]] = {rules: {} for rules in games}
-    # Owner by owner, since a freerider's spoilt value is costly and only the last few are kept.
-    for owner in sorted(cheaters):
-        for rules, game in games.items():
-            own = (attempt for attempt in trial.attempts[rules] if attempt.owner == owner)
-            gains[rules] |= {attempt: attempt.gain(game) for attempt in own}
+    # Each move under all rules in turn, since a value keeps only its last few costly results.
+    tried = [(attempt, rules) for rules, own in trial.attempts.items() for attempt in own]
+    for attempt, rules in sorted(tried, key=lambda pair: (pair[0].owner, repr(pair[0].move))):
+        gains[rules][attempt] = attempt.gain(games[rules])
     played = {
         rules: Played(
             game.settle(game.honest()).payouts / request.budget, _paid_out(game), gains[rules]
