@@ -10,6 +10,9 @@ from mcfl_abm.types import Ints, Numbers
 from mcfl_abm.value.rows import RowValue
 from mcfl_abm.value.worth import Bag, Sampling, Submission, Value
 
+LARGE = 2_000_000  # Training rows times features times owners.
+_FEW_ORDERS = 4
+
 
 class RowValues:
     """The value on the honest validation rows, and on those that freeriders have spoilt."""
@@ -19,6 +22,18 @@ class RowValues:
         self.scenario, self.kind, self.workshop = scenario, scenario.value, workshop
         self.forged = workshop.forged(scenario)
         self.dataset = self.forged.dataset
+
+    @cached_property
+    def is_large(self) -> bool:
+        """Whether a best response among all the moves, on the usual draws, would take minutes."""
+        if not isinstance(self.kind, Rows):
+            return False
+        cells = len(self.dataset.train_rows) * self.features.shape[1]
+        return cells * len(self.dataset.owner_rows) > LARGE
+
+    @property
+    def orders(self) -> int:
+        return self.kind.orders or (_FEW_ORDERS if self.is_large else Sampling.draws)
 
     @cached_property
     def honest(self) -> RowValue:
@@ -66,6 +81,12 @@ class RowValues:
                     "All the rows together remove under 1% of the error of guessing without "
                     "features, so there is next to nothing to pay for. Check the target column."
                 )
+        if self.is_large:
+            found.append(
+                "The table is large, so owners weigh only the chief splits and amounts, and "
+                f"sampled payouts take {self.orders} draws. See payout_error; value.orders "
+                "gives more."
+            )
         if (cost := self.scenario.platform.sync_cost) >= price:
             found.append(
                 f"value.price is {price:g}, so a perfect model is worth no more than one "
@@ -77,7 +98,7 @@ class RowValues:
     def _judged_on(self, rows: Ints, prior: float | None = None) -> RowValue:
         kind, dataset = self.kind, self.dataset
         sampling = Sampling(
-            self.workshop.luck(self.scenario), kind.orders, exact_up_to=kind.exact_up_to
+            self.workshop.luck(self.scenario), self.orders, exact_up_to=kind.exact_up_to
         )
         if isinstance(kind, Retrained):
             from mcfl_abm.learning.retrained import retrained_score

@@ -103,6 +103,10 @@ class Setting:
             return self._valued_as.row_values
         return RowValues(self.scenario, self.workshop) if pays_by_rows(self.scenario) else None
 
+    @property
+    def is_large(self) -> bool:
+        return self.row_values is not None and self.row_values.is_large
+
     @cached_property
     def value(self) -> CountValue | RowValue:
         if self._valued_as is not None:
@@ -122,6 +126,7 @@ class Setting:
             self.dataset.row_ids if self.dataset else None,
             self.row_values.spoilt if self.row_values else None,
             games.rule_finder(self.scenario.platform, self.workshop.plugins),
+            self.is_large,
         )
 
     def game(self, mechanism: str | None = None) -> Game:

@@ -13,6 +13,7 @@ from mcfl_abm.game.choices import Choices, MenuChoices, Response
 from mcfl_abm.game.moves import Move, Profile
 from mcfl_abm.game.tactics import Menu
 from mcfl_abm.game.terms import Rules, Terms
+from mcfl_abm.progress import Pace
 from mcfl_abm.types import Floats, Status
 
 REMEMBERED_OWNERS = 1000
@@ -125,6 +126,10 @@ class Game(ABC):
                 self._settled[profile] = settled
         return settled
 
+    def own_draws(self, owner: int, profile: Profile) -> Floats:
+        """One owner's column of `settle(profile).utility_draws`."""
+        return self.settle(profile).utility_draws[:, owner]
+
     def choices(self, owner: int, profile: Profile) -> Choices:
         """While an owner's rivals stand still, it keeps its choices and does not search again."""
         before, known = self._latest.get(owner, (None, None))
@@ -151,7 +156,7 @@ class Game(ABC):
         """The plain best response, among the moves of `menu` or else of the fine menu."""
 
         def draws(move: Move) -> Floats:
-            return self.settle(profile.with_move(owner, move)).utility_draws[:, owner]
+            return self.own_draws(owner, profile.with_move(owner, move))
 
         is_complete = menu is None and self.is_menu_complete(owner)
         moves = self.fine_menu(owner) if menu is None else menu
@@ -178,9 +183,18 @@ class Snapshot:
             self._responses[owner] = choices.response(self.profile[owner])
         return self._responses[owner]
 
+    @cached_property
+    def responses(self) -> list[Response]:
+        """Every owner's."""
+        pace, found = Pace("Best responses", len(self.profile)), []
+        for owner in range(len(self.profile)):
+            found.append(self.response(owner))
+            pace.advance()
+        return found
+
     @property
     def max_regret(self) -> float:
-        return max(self.response(owner).regret for owner in range(len(self.profile)))
+        return max(response.regret for response in self.responses)
 
     @property
     def is_equilibrium(self) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -21,7 +21,7 @@ from mcfl_abm.game.protocol import Game, Settlement
 from mcfl_abm.game.shortcuts.counts import by_count
 from mcfl_abm.game.shortcuts.own_payouts import Notebook
 from mcfl_abm.game.splits import can_enumerate
-from mcfl_abm.game.tactics import Menu, fine_splits, short_menu, with_smaller_splits
+from mcfl_abm.game.tactics import Menu, fine_splits, short_menu, thinned, with_smaller_splits
 from mcfl_abm.game.terms import Rules, Terms
 from mcfl_abm.mechanisms import MECHANISMS
 from mcfl_abm.mechanisms.rescaling import among_positive
@@ -44,6 +44,7 @@ class Consortium:
     # The value as the platform measures it once these owners have spoilt their validation rows.
     spoilt: Callable[[frozenset[int]], Value] | None = None
     rule_named: Callable[[str], Rule] = MECHANISMS.__getitem__
+    is_large: bool = False  # Whether fits are so slow that owners weigh only the chief moves.
     # What games under different rules share: each owner's menu, and each mechanism's workings.
     menus: dict[int, Menu] = field(default_factory=dict, init=False)
     notebooks: dict[str, Notebook] = field(default_factory=dict, init=False)
@@ -71,7 +72,8 @@ class SplittingGame(Game):
         menus, terms = self.consortium.menus, self.own_terms
         if owner not in menus:
             has_labels = self.counts is None and not self.holdings[owner].always_sorts
-            menus[owner] = short_menu(terms[owner], owner, len(terms), has_labels)
+            menu = short_menu(terms[owner], owner, len(terms), has_labels)
+            menus[owner] = thinned(menu) if self.consortium.is_large else menu
         return menus[owner]
 
     def fine_menu(self, owner: int) -> Menu:
@@ -96,6 +98,20 @@ class SplittingGame(Game):
             return True
         is_listed = self.counts is not None and can_enumerate(terms.size, terms.most_parts)
         return is_listed and {"withhold"} <= terms.cheats <= {"split", "withhold"}
+
+    def own_draws(self, owner: int, profile: Profile) -> Floats:
+        """On rows, the rivals' payouts would take most of the fits, so they are left out."""
+        move, terms, rules = profile[owner], self.terms[owner], self.rules
+        is_apart = rules.pays_as_computed and not (rules.net_value_cost or profile.totals.offers)
+        is_apart = is_apart and not any(other.freerides or other.leaves for other in profile)
+        if self.counts is not None or not (self.rule.takes_only and is_apart):
+            return super().own_draws(owner, profile)
+        if not move.sizes:
+            return np.zeros(1)
+        submission, owner_of = self._submitted(profile, [])
+        pay = partial(self.rule.pay, only=np.flatnonzero(owner_of == owner))
+        paid = np.atleast_2d(pay(submission.sizes, self.consortium.value.worth(submission)))
+        return np.asarray(paid.sum(1) - terms.effort(move) - terms.fees(move))
 
     def standalone(self, owner: int) -> float:
         if owner not in self._standalone:

@@ -90,6 +90,17 @@ def short_menu(terms: Terms, owner: int, owners: int, has_labels: bool) -> Menu:
     return Menu([terms.honest, *(move for moves in cheats for move in moves)])
 
 
+def thinned(menu: Menu) -> Menu:
+    """Of the splits, those at random into 2 and into the most; of the amounts, half and nothing."""
+    size, most = sum(menu[0].sizes), max(len(move.sizes) for move in menu)
+
+    def is_chief(move: Move) -> bool:
+        is_chief_amount = sum(move.sizes) in (size, -(-size // 2), 0)
+        return is_chief_amount and len(move.sizes) in (0, 1, 2, most) and not move.by_label
+
+    return Menu(filter(is_chief, menu))
+
+
 def with_smaller_splits(menu: Menu) -> Menu:
     """Add each way to split each smaller amount, for an owner whose data costs something."""
     amounts = {int(sum(move.sizes)) for move in menu if move.is_plain}

@@ -26,7 +26,7 @@ def gains_alone(setting: Setting, start: Snapshot) -> list[Row]:
         return []
     rows = []
     for owner, (name, size) in enumerate(zip(setting.names, setting.sizes, strict=True)):
-        alone = unsplit = start.response(owner)
+        alone = unsplit = start.responses[owner]
         if alone.move.deceives:
             unsplit = start.game.choices(owner, start.profile).best_unsplit()
         rows.append(

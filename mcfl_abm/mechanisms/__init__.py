@@ -45,13 +45,16 @@ _proportional_by_count = partial(
     charge=net.by_size,
 )
 _marginal = partial(Rule, simple.marginal, closed_forms.marginal, charge=net.marginally)
-_CLASSIC = Rule(shapley.classic_shapley, Classic())
+_CLASSIC = Rule(shapley.classic_shapley, Classic(), takes_only=True)
 _robust = partial(robust_shapley, shapley=lambda sizes, v: _CLASSIC.draws(v))  # Exact by count.
 
 MECHANISMS: dict[str, Rule] = {
-    "shapley": Rule(shapley.multi_choice_shapley, MultiChoice(), proved=_SHAPLEY),
+    "shapley": Rule(shapley.multi_choice_shapley, MultiChoice(), proved=_SHAPLEY, takes_only=True),
     "marginal": _marginal(
-        own_total=closed_forms.own_marginal, proved=_MARGINAL, rests_on_last_gains=True
+        own_total=closed_forms.own_marginal,
+        proved=_MARGINAL,
+        rests_on_last_gains=True,
+        takes_only=True,
     ),
     "equal": Rule(
         simple.equal, never_samples=True, own_total=closed_forms.own_equal, proved=_EQUAL
@@ -70,4 +73,6 @@ MECHANISMS: dict[str, Rule] = {
 
 def weighted_shapley(weight: Callable[[Floats], Floats]) -> Rule:
     """`shapley` with other weights than w(t) = t on an identity's levels."""
-    return Rule(partial(shapley.multi_choice_shapley, weight=weight), Weighted(weight))
+    return Rule(
+        partial(shapley.multi_choice_shapley, weight=weight), Weighted(weight), takes_only=True
+    )

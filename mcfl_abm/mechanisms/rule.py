@@ -53,6 +53,7 @@ class Rule:
     proved: Proved = field(default_factory=Proved)
     charge: net.Charge = net.equally
     is_scaled: bool = False  # Whether `pay` gives claims, which are scaled to add up to the worth.
+    takes_only: bool = False  # Whether `pay(sizes, v, only=identities)` spares the others' work.
     never_samples: bool = False
     rests_on_last_gains: bool = False  # Whether the total paid hangs on the tail of v.
     compares_rows: bool = False  # Whether identical rows must have one number in the bags.

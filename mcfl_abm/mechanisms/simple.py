@@ -3,14 +3,15 @@
 import numpy as np
 
 from mcfl_abm.mechanisms.draws import check_identities
+from mcfl_abm.mechanisms.shapley import Only, wanted_of
 from mcfl_abm.types import Floats, Numbers
 from mcfl_abm.value.worth import Worth
 
 
-def marginal(sizes: Numbers, v: Worth) -> Floats:
+def marginal(sizes: Numbers, v: Worth, only: Only = None) -> Floats:
     """Pay each identity what would be lost without it (Qi and Zhu, Definition 4.1)."""
     check_identities("marginal", len(sizes))
-    without_each = sizes * ~np.eye(len(sizes), dtype=bool)
+    without_each = sizes * (np.arange(len(sizes)) != wanted_of(sizes, only)[:, None])
     return v[sizes.sum()] - v.of(without_each)
 
 

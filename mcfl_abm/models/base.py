@@ -66,7 +66,9 @@ class GameModel(mesa.Model, ABC):
         getattr(mesa.Agent, "_ids", {}).pop(self, None)
 
         strategies = [owner.strategy for owner in self.owners]
-        self._referee = Referee(strategies, leader.strategy if leader else None, keys)
+        self._referee = Referee(
+            strategies, leader.strategy if leader else None, keys, setting.is_large
+        )
         if self._referee.is_open_ended:
             self.platform.course = Course(accounts.welfare)
         self._population = Population(setting, self.owners, self.platform)
@@ -162,6 +164,7 @@ class GameModel(mesa.Model, ABC):
         is_asleep = self.rng.random(len(turns)) < rules.inertia if rules.inertia else None
         before, nobody_moved = self.rng.bit_generator.state, True
         is_at_once = rules.order == "simultaneous" or all(o.strategy.is_blind for o in turns)
+        pace = self.setting.row_values and Pace(f"Round {self.round}", len(turns))
         for owner in turns:
             sleeps = is_asleep is not None and is_asleep[owner.index] and not owner.is_away
             # A learner would take the utility of the move that it keeps for that of its new one.
@@ -172,6 +175,8 @@ class GameModel(mesa.Model, ABC):
                 owner.planned = owner.move
             if not is_at_once:
                 owner.advance()
+            if pace:
+                pace.advance()
         if is_at_once:
             self.platform.register_all(owner.planned for owner in self.owners)
         self._referee.saw_turns(

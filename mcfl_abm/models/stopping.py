@@ -19,13 +19,18 @@ class Referee:
     """
 
     def __init__(
-        self, strategies: Sequence[Strategy], leader: Strategy | None, scenario: Scenario
+        self,
+        strategies: Sequence[Strategy],
+        leader: Strategy | None,
+        scenario: Scenario,
+        is_slow: bool,
     ) -> None:
         self._max_rounds = scenario.max_rounds
         owners_learn = any(strategy.learn for strategy in strategies)
         platform_learns = leader is not None and leader.remembers
         self.is_open_ended = owners_learn or platform_learns or scenario.owners.come_and_go
         usual = max(_LEAST_GAP, scenario.max_rounds // _MEASUREMENTS) if owners_learn else 1
+        usual = 0 if is_slow else usual
         self._regret_every = usual if scenario.regret_every is None else scenario.regret_every
         self._are_content = all(strategy.is_content for strategy in strategies)
         self._remember = any(strategy.remembers for strategy in strategies)

@@ -254,7 +254,7 @@ class Rows(Struct, frozen=True, tag_field="kind", tag="rows"):
     price: Positive = 1.0
     prior: Annotated[Positive | Literal["auto"], Meta(title='a number above 0, or "auto"')] = "auto"
     score: Literal["loss", "accuracy", "auc"] = "loss"
-    orders: Orders = 30
+    orders: Orders | None = None  # By the size of the table.
     exact_up_to: ExactUpTo = 12  # Identities. Beyond it, payouts are sampled.
     components: Count | None = None  # Principal components to keep.
     features: Text | None = None  # A frozen network, as file.py:Name.

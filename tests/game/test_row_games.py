@@ -129,3 +129,22 @@ def test_the_papers_rule_and_a_users_rule_play_on_retrained_values(root):
     np.testing.assert_allclose(start.loc[["proportional", "square_root"], "payout"], whole / 3)
     assert start.loc["shapley", "payout"].sum() == pytest.approx(whole)
     assert (start.loc["shapley", "payout_error"] > 0).all()
+
+
+@pytest.mark.parametrize("mechanism", ["shapley", "classic-shapley", "marginal"])
+def test_an_owner_works_out_its_own_draws_as_the_platform_does(mechanism):
+    terms = [Terms(3, 3, 0.1, 0.2), Terms(3, 3, 0.1, 0.2)]
+    game = on_rows(mechanism, terms=terms, sampling=Sampling(exact_up_to=0), identity_fee=0.3)
+    for owner in (0, 1):
+        expected = game.settle(PROFILE).utility_draws[:, owner]
+        np.testing.assert_allclose(game.own_draws(owner, PROFILE), expected)
+
+
+def test_on_a_large_table_owners_weigh_fewer_moves_and_the_run_says_so(clinics, monkeypatch):
+    monkeypatch.setattr("mcfl_abm.assembly.row_values.LARGE", 100)
+    model = mcfl.SplittingModel(data=clinics, owner="clinic", target="ill", value="rows")
+    size, menu = model.owners[0].size, model.owners[0].situation.menu
+    found = [(sum(move.sizes), len(move.sizes)) for move in menu]
+    assert found == [(size, 1), (size, 2), (size, 10), (-(-size // 2), 1), (0, 0)]
+    assert len(model.platform.settlement.utility_draws) == 4
+    assert any("take 4 draws" in warning for warning in model.setting.warnings())
