@@ -106,6 +106,8 @@ def test_links_lead_to_files_and_headings():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the benchmarks measure memory the POSIX way")
 def test_the_benchmarks_work_at_a_tiny_size():
-    command = [sys.executable, "-m", "benchmarks", "--tiny"]
+    """Those that time whole commands are left out: starting their processes takes a minute."""
+    command = [sys.executable, "-m", "benchmarks", "--tiny", "game", "crowds", "learners", "rows"]
+    command.append("training")
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
-    assert (done.returncode, "mesa.batch_run" in done.stdout) == (0, True), done.stderr
+    assert (done.returncode, "FedAvg" in done.stdout) == (0, True), done.stderr

@@ -62,6 +62,8 @@ def test_it_plays_and_trains(game, rule):
     base = {"data": {"source": IN_MEMORY, "owner": "site", "target": "y"}, "max_rounds": 2}
     keys = GAMES[game][0] | {"platform.mechanisms": [rule], "owners.max_identities": 2}
     keys |= {"training.steps": 2, "training.syncs": 1}
+    if rule in ("least-core", "robust-shapley"):  # They settle every move of the menu, slowly.
+        keys["owners.cheats"] = ["split", "clone"]
     first = None
     for start in range(0, len(strategies), OWNERS):
         keys["owners.strategy"] = (strategies * 2)[start : start + OWNERS]
