@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -109,8 +109,8 @@ class SplittingGame(Game):
         if not move.sizes:
             return np.zeros(1)
         submission, owner_of = self._submitted(profile, [])
-        pay = partial(self.rule.pay, only=np.flatnonzero(owner_of == owner))
-        paid = np.atleast_2d(pay(submission.sizes, self.consortium.value.worth(submission)))
+        worth = self.consortium.value.worth(submission)
+        paid = self.rule.draws_of(worth, np.flatnonzero(owner_of == owner))
         return np.asarray(paid.sum(1) - terms.effort(move) - terms.fees(move))
 
     def standalone(self, owner: int) -> float:

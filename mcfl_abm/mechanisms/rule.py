@@ -80,6 +80,11 @@ class Rule:
         scaled = among_positive(whole, np.sign(whole) * paid, v.rounding)
         return np.atleast_2d(whole * sizes / sizes.sum()) if scaled is None else scaled
 
+    def draws_of(self, v: Worth, only: Ints) -> Floats:
+        """These columns of `draws(v)`, for a rule that `takes_only`."""
+        pay: Callable[..., Floats] = self.pay
+        return np.atleast_2d(pay(v.submission.sizes, v, only=only))
+
     def on_counts(self, sizes: Ints, v: CountValue, net_value_cost: float = 0.0) -> Floats:
         """(identities,): the payouts of identities of these sizes."""
         return np.asarray(self.draws(v.worth_of_sizes(sizes), net_value_cost).mean(0))

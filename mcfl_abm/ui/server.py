@@ -96,5 +96,6 @@ def _checked(source: str, overrides: Mapping[str, Any]) -> bool:
         raise InputError(
             f"{source} is a saved run, which cannot be changed. Give its scenario.toml."
         )
-    load(source, columns=[])
+    if load(source, columns=[]).manifest["kind"] == "choice":
+        raise InputError(f"{source} holds a verdict, and no play to replay. Open its report.html.")
     return True

@@ -224,3 +224,10 @@ def test_the_report_keeps_a_members_name_as_text_and_fits_the_page(page):
     assert page.inner_text("h1") == "Pay by proportional, and count identical rows once."
     assert name.strip() in page.inner_text("body")
     assert page.evaluate("document.documentElement.scrollWidth") <= 700
+
+
+def test_the_page_sends_a_verdicts_folder_to_its_report(cli):
+    pytest.importorskip("solara")
+    mcfl.choose(rules=["equal"], cheats=[], repeats=2, jobs=1, out="verdict")
+    called = cli("ui", "verdict", "--port", "0", "--no-browser")
+    assert (called.status, "report.html" in called.err) == (2, True)
