@@ -6,7 +6,10 @@ from jupyter_client import AsyncKernelManager
 from jupyter_core.utils import run_sync
 from nbclient import NotebookClient
 
-NOTEBOOKS = sorted(Path(__file__).parents[2].glob("analysis/*.ipynb"))
+NOTEBOOKS = [
+    pytest.param(path, marks=[pytest.mark.slow] * (path.stem == "paired-seeds"))
+    for path in sorted(Path(__file__).parents[2].glob("analysis/*.ipynb"))
+]
 
 
 @pytest.fixture(scope="module")
