@@ -12,8 +12,7 @@ from mcfl_abm.measures.dynamics import course_figures
 from mcfl_abm.measures.rows import curve_rows, gains_alone, result_rows
 from mcfl_abm.models.arms import labelled, model_of
 from mcfl_abm.models.reporters import play_rows
-from mcfl_abm.progress import Progress as Progress
-from mcfl_abm.progress import silent as silent
+from mcfl_abm.progress import Progress, silent
 from mcfl_abm.scenario.parse import to_dict
 from mcfl_abm.store.identity import by_short_name
 from mcfl_abm.store.tables import SCHEMAS

@@ -137,10 +137,10 @@ class Owner(CellAgent):
     def _best_off(self, by: str) -> Neighbour:
         if not self.model.setting.all_see_all:
             return max([self._as_seen(), *self._neighbours()], key=attrgetter(by))
-        leaders = self.model.platform.leaders
-        if by not in leaders:
-            leaders[by] = max((other._as_seen() for other in self.model.owners), key=attrgetter(by))
-        return leaders[by]
+        known = self.model.platform.best_off
+        if by not in known:
+            known[by] = max((other._as_seen() for other in self.model.owners), key=attrgetter(by))
+        return known[by]
 
     def _neighbours(self) -> list[Neighbour]:
         if self.model.setting.all_see_all:  # That graph would grow with the square of a crowd.

@@ -37,7 +37,7 @@ class Platform(mesa.Agent):
     """
 
     snapshot: Snapshot  # At the close of the last round.
-    leaders: dict[str, Neighbour]  # Who did best in it, by each measure asked for.
+    best_off: dict[str, Neighbour]  # Who did best in it, by each measure asked for.
     logs_regret: bool  # In that round.
 
     def __init__(
@@ -108,7 +108,7 @@ class Platform(mesa.Agent):
 
     def pay(self, owners: Sequence[Owner], in_hindsight: bool) -> None:
         self.snapshot = now = Snapshot(self.game, self.profile, self.model.round)
-        paid, self.leaders = now.settlement, {}
+        paid, self.best_off = now.settlement, {}
         accuracy = [None] * len(owners) if paid.accuracy is None else paid.accuracy.tolist()
         amounts = (own.tolist() for own in (paid.payouts, paid.errors, paid.costs, paid.fees))
         figures = zip(paid.moves, *amounts, accuracy, paid.utilities.tolist(), strict=True)

@@ -255,10 +255,9 @@ def _bill(arm: dict[Any, Any], score: str | None) -> list[str]:
     )
     if score is None or math.isnan(thrifty := arm[f"test_{score}_at_honest_syncs"]):
         return [f"{sentence}."]
-    return [
-        f"{sentence}; if it will not pay that, {SCORE_LABELS[score]} is "
-        f"{show_score(score, thrifty)} instead of {show_score(score, arm[f'test_{score}'])}."
-    ]
+    unpaid, paid = show_score(score, thrifty), show_score(score, arm[f"test_{score}"])
+    outcome = f"stays at {paid}" if unpaid == paid else f"is {unpaid} instead of {paid}"
+    return [f"{sentence}; if it will not pay that, {SCORE_LABELS[score]} {outcome}."]
 
 
 def _left_unpaid(arm: dict[Any, Any]) -> list[str]:

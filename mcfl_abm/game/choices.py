@@ -10,6 +10,7 @@ import numpy as np
 from mcfl_abm.game.moves import Action, Move
 from mcfl_abm.game.tactics import Menu
 from mcfl_abm.game.terms import Terms
+from mcfl_abm.mechanisms.draws import standard_errors
 from mcfl_abm.types import Certificate, Floats
 
 TIE = 1e-9
@@ -126,8 +127,8 @@ class MenuChoices(Choices):
     def _noise_between(self, first: Move, second: Move) -> float:
         top, own = self._sampled(first), self._sampled(second)
         if len(top) == len(own):  # The same draws, so much of the error cancels.
-            return STANDARD_ERRORS * standard_error(top - own)
-        return STANDARD_ERRORS * float(np.hypot(standard_error(top), standard_error(own)))
+            return STANDARD_ERRORS * float(standard_errors(top - own))
+        return STANDARD_ERRORS * float(np.hypot(standard_errors(top), standard_errors(own)))
 
     @cached_property
     def _moves(self) -> list[Move]:
@@ -145,7 +146,3 @@ class MenuChoices(Choices):
         if move not in self._known:
             self._known[move] = self.draws(self.terms.capped(move))
         return self._known[move]
-
-
-def standard_error(draws: Floats) -> float:
-    return 0.0 if len(draws) == 1 else float(draws.std(ddof=1) / len(draws) ** 0.5)

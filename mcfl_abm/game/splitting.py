@@ -24,6 +24,7 @@ from mcfl_abm.game.splits import can_enumerate
 from mcfl_abm.game.tactics import Menu, fine_splits, short_menu, thinned, with_smaller_splits
 from mcfl_abm.game.terms import Rules, Terms
 from mcfl_abm.mechanisms import MECHANISMS
+from mcfl_abm.mechanisms.draws import standard_errors
 from mcfl_abm.mechanisms.rescaling import among_positive
 from mcfl_abm.mechanisms.rule import Rule
 from mcfl_abm.types import Floats, Ints
@@ -145,16 +146,16 @@ class SplittingGame(Game):
         for owner, (own, move) in enumerate(owners):
             if move.leaves:
                 outside[owner] = own.outside_option * self.standalone(owner)
-        samples = sum(move.samples for move in moves)
+        samples, declared_value = sum(move.samples for move in moves), _whole(worth)
         return Settlement(
             moves=moves,
             samples=samples,
             identities=moves.totals.identities - len(pairs),
-            value=self._true_value(worth, samples),
+            value=self._true_value(moves, worth, declared_value),
             declared_samples=moves.totals.samples,
-            declared_value=_whole(worth),
+            declared_value=declared_value,
             payouts=draws.mean(0),
-            errors=draws.std(0) / max(len(draws) - 1, 1) ** 0.5,
+            errors=standard_errors(draws),
             costs=costs,
             fees=fees,
             utility_draws=draws + outside - costs,
@@ -215,11 +216,13 @@ class SplittingGame(Game):
             draws[:, proposer] -= draws[:, partner]
         return draws
 
-    def _true_value(self, worth: Worth | None, samples: float) -> float:
+    def _true_value(self, moves: Profile, worth: Worth | None, declared: float) -> float:
         """A count is fooled by copies and junk. A model that is trained on them is not."""
         if self.counts is not None:
-            return float(self.counts[int(samples)])
-        return 0.0 if worth is None else _whole(self.consortium.value.worth(worth.submission))
+            return float(self.counts[int(sum(move.samples for move in moves))])
+        if worth is None or not any(move.freerides for move in moves):
+            return declared
+        return _whole(self.consortium.value.worth(worth.submission))  # On unspoilt validation rows.
 
 
 def _whole(worth: Worth | None) -> float:

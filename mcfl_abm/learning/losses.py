@@ -44,7 +44,8 @@ class CrossEntropy:
         return outputs.softmax(-2).sub_(encoded)
 
     def scores(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
-        return {"accuracy": int((outputs.argmax(-2) == targets).sum()) / len(targets)}
+        guesses = outputs.max(-2).indices  # Along this axis, argmax takes five times as long.
+        return {"accuracy": int((guesses == targets).sum()) / len(targets)}
 
 
 class LeastSquares:

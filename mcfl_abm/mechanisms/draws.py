@@ -58,10 +58,8 @@ def sampled(v: Worth, draw: Callable[[Batch], Floats]) -> Floats:
 
 
 def standard_errors(draws: Floats) -> Floats:
-    """(identities,): those of the mean of (draws, identities). One draw says nothing of them."""
-    if len(draws) < 2:
-        return np.full(draws.shape[1], np.inf)
-    return np.asarray(draws.std(0, ddof=1) / np.sqrt(len(draws)))
+    """Those of the means over the first axis. A lone row stands for exact figures, and gives 0."""
+    return np.asarray(draws.std(0) / max(len(draws) - 1, 1) ** 0.5)
 
 
 def check_identities(rule: str, identities: int) -> None:

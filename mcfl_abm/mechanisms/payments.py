@@ -13,6 +13,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from mcfl_abm.mechanisms.coalitions import every_coalition, shapley_weights
+from mcfl_abm.mechanisms.draws import standard_errors
 from mcfl_abm.peaks import argmax_on
 from mcfl_abm.types import Floats, Ints
 from mcfl_abm.value.accuracy import Accuracy
@@ -122,7 +123,7 @@ def _counted(identities: Ints, market: Market) -> Ints:
 
 def _mshap_errors(amounts: Floats, identities: Ints, market: Market) -> Floats:
     draws = accuracy_given(market.accuracy, amounts, identities, _counted(identities, market))
-    return np.asarray(draws.std(0) / max(len(draws) - 1, 1) ** 0.5)
+    return standard_errors(draws)
 
 
 @lru_cache(maxsize=16)

@@ -18,7 +18,7 @@ from mcfl_abm.game.protocol import Game, Snapshot
 from mcfl_abm.game.splitting import SplittingGame
 from mcfl_abm.game.welfare import optimum
 from mcfl_abm.plugins import short_name
-from mcfl_abm.runner import Progress, silent
+from mcfl_abm.progress import Progress, silent
 from mcfl_abm.scenario.files import ScenarioSource
 from mcfl_abm.store.results import Results
 from mcfl_abm.types import Row

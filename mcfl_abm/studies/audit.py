@@ -18,7 +18,7 @@ from mcfl_abm.errors import InputError
 from mcfl_abm.mechanisms import MECHANISMS
 from mcfl_abm.models.splitting import SplittingModel
 from mcfl_abm.plugins import short_name
-from mcfl_abm.runner import Progress
+from mcfl_abm.progress import Progress
 from mcfl_abm.scenario.files import load_scenario
 from mcfl_abm.store.folder import durable, writing_to
 from mcfl_abm.studies.claims.claim import Claim, Facts, Verdict

@@ -74,7 +74,7 @@ def divide(
         else:
             draws, figures = rule.draws(v), {}
         whole = float(v[len(rows)])
-    errors = standard_errors(draws) if len(draws) > 1 else np.zeros(len(bags))
+    errors = standard_errors(draws)
     if precision and errors.max() > precision * abs(whole) + v.rounding:
         logging.getLogger("mcfl_abm").warning(
             f"After {len(draws):,} draws the largest standard error is {errors.max():.2g}, more "

@@ -22,7 +22,7 @@ import mcfl_abm as mcfl
 from mcfl_abm.mechanisms import MECHANISMS
 from mcfl_abm.mechanisms.payments import PAYMENTS, PaymentRule
 from mcfl_abm.mechanisms.rule import Proved
-from mcfl_abm.runner import silent
+from mcfl_abm.progress import silent
 from mcfl_abm.studies import audit
 from mcfl_abm.studies.claims import convergence, qi_zhu
 from mcfl_abm.studies.claims.claim import Facts
