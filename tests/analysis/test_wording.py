@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 import mcfl_abm as mcfl
 from mcfl_abm import analysis
+from mcfl_abm.analysis.findings import findings
 from mcfl_abm.analysis.reports.page import Plot
 
 FEE, CAP = "platform.identity_fee", "owners.max_identities"
@@ -267,3 +268,14 @@ def test_a_sweeps_report_says_how_to_repeat_it(grid, cli, monkeypatch):
     called = cli(*re.search("<code>mcfl (.*?)</code>", html)[1].split(), "--jobs", 1)
     assert mcfl.load("again").summary.equals(grid.summary)
     assert f"Mean over {FEE} (0 and 0.3), {CAP} (1, 2 and all) and 5 seeds." in flat(called.out)
+
+
+def test_a_score_that_fewer_synchronisations_leave_alone_is_not_said_to_fall(digits_run):
+    summary = digits_run.summary
+    unharmed = summary.assign(test_accuracy_at_honest_syncs=summary["test_accuracy"])
+    before, after = (
+        dict(findings(run))["shapley"]
+        for run in (digits_run, replace(digits_run, summary=unharmed))
+    )
+    assert re.search(r"accuracy is [\d.]+% instead of", before)
+    assert f"accuracy stays at {summary['test_accuracy'][0]:.1%}." in after

@@ -17,7 +17,7 @@ import pytest
 import mcfl_abm as mcfl
 from mcfl_abm.batch import dispatch
 from mcfl_abm.batch.parallel import map_tasks
-from mcfl_abm.store.tables import SCHEMAS
+from mcfl_abm.store.tables import CHOICE_SCHEMAS, SCHEMAS
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses process groups")
 
@@ -146,6 +146,10 @@ def test_one_job_two_jobs_and_a_real_cluster_give_identical_tables(clinics, monk
         ]
         with pytest.raises(ZeroDivisionError):
             map_tasks(lambda n: 1 / n, [1, 0], scheduler=address)
+        choose = partial(mcfl.choose, rules=["banzhaf", "equal"], cheats=["copy"], repeats=3)
+        there, here = choose(scheduler=address), choose(jobs=1)
+    for name in CHOICE_SCHEMAS:
+        pd.testing.assert_frame_equal(getattr(there, name), getattr(here, name), check_exact=True)
     assert_same_tables("one", "cluster")
 
 
