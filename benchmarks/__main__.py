@@ -1,5 +1,6 @@
 import argparse
 import importlib
+import logging
 import os
 import sys
 import tempfile
@@ -17,6 +18,7 @@ options = parser.parse_args()
 if unknown := set(options.groups) - set(GROUPS):
     parser.error(f"there is no group {unknown.pop()}")
 
+logging.getLogger("mcfl_abm").setLevel(logging.ERROR)  # A run's warnings would break up the table.
 sys.path.append(os.fspath(Path(__file__).parents[1] / "tests"))  # The plain loop is a test oracle.
 print("| work | ours | baseline | its figure | ours / baseline |\n|---|--:|---|--:|--:|")
 for group in options.groups or GROUPS:

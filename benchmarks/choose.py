@@ -24,7 +24,9 @@ def rows(tiny: bool) -> Iterator[Row]:
         options = "--jobs", "1", *_QUICK * tiny
         ours, memory = process("-m", "mcfl_abm", "choose", *table, *options)
         baseline = ("inspect", *table[1:]) if tiny else ("run", *table)
-        theirs, their_memory = process("-m", "mcfl_abm", *baseline)
+        # A slow call of the baseline would flatter us, so its quickest counts.
+        calls = (process("-m", "mcfl_abm", *baseline) for _ in range(1 if tiny else 3))
+        theirs, their_memory = min(calls)
         yield Row(f"mcfl choose, {label}", ours, f"mcfl {baseline[0]}", theirs)
         yield Row("The same, peak memory", memory, f"mcfl {baseline[0]}", their_memory, "MB")
 
