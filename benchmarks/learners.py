@@ -57,7 +57,7 @@ class Empty(mesa.Model):
 
 
 def rows(tiny: bool) -> Iterator[Row]:
-    yield from _rounds(10 if tiny else 200, 0.01 if tiny else 1)
+    yield from _rounds(10 if tiny else 200, 0.01 if tiny else 3)
     if not tiny:
         yield from map(_regret_matching, peers.installed("openspiel"))
         yield _crowd(1000)
@@ -75,14 +75,19 @@ def _steps(model: mesa.Model, rounds: int) -> None:
 
 
 def _rounds(rounds: int, budget: float) -> Iterator[Row]:
-    """Two moves each, so that all 64 profiles have soon been seen."""
+    """Two moves each, so that all 64 profiles have soon been seen.
+
+    Our calls play a tenth of the rounds, so that both kinds last about as long. A shorter call is
+    likelier to fall wholly within a moment in which a shared machine is fast.
+    """
     for name in LEARNERS:
         keys = _SIX | {"max_identities": 2, "strategy": name}
-        models = mcfl.SplittingModel(**keys, max_rounds=10**6), Empty()
-        _steps(models[0], 10 * rounds)
-        ours, empty = seconds(*(partial(_steps, own, rounds) for own in models), budget=budget)
+        model, fewer = mcfl.SplittingModel(**keys, max_rounds=10**6), rounds // 10
+        _steps(model, 10 * rounds)
+        calls = partial(_steps, model, fewer), partial(_steps, Empty(), rounds)
+        ours, empty = seconds(*calls, budget=budget)
         work = f"A round of six learners, {name}"
-        yield Row(work, 1e6 * ours / rounds, "an empty Mesa model", 1e6 * empty / rounds, "µs")
+        yield Row(work, 1e6 * ours / fewer, "an empty Mesa model", 1e6 * empty / rounds, "µs")
 
 
 def _regret_matching(peer: str, rounds: int = 1000) -> Row:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from mcfl_abm.errors import shown
@@ -29,7 +29,7 @@ class Neighbour:
         return self.move.sizes
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # A frozen one is several times slower to make, and a round makes many.
 class Situation:
     """One owner's choice, with its rivals' moves held fixed. Nothing is worked out until asked."""
 
@@ -41,6 +41,7 @@ class Situation:
     as_seen: Callable[[], Neighbour] | None = None
     # The first of the owner and its neighbours with the most "utility" or "gain".
     best_off: Callable[[str], Neighbour] | None = None
+    _menu_utilities: Floats | None = field(default=None, init=False, repr=False)
 
     @property
     def me(self) -> Neighbour | None:
@@ -80,7 +81,9 @@ class Situation:
     @property
     def menu_utilities(self) -> Floats:
         """(menu,): what each move of the menu would earn."""
-        return self.game.menu_utilities(self.owner, self.profile)
+        if self._menu_utilities is None:
+            self._menu_utilities = self.game.menu_utilities(self.owner, self.profile)
+        return self._menu_utilities
 
     @property
     def state(self) -> Rules:
